@@ -1,0 +1,77 @@
+# Tests and linters.
+
+TEST_PACKAGES := libcmocka-dev python3 python3-venv default-jdk-headless maven ca-certificates
+LINT_PACKAGES := clang-format clang-tidy shellcheck git
+
+VENV := $(HEDDLE_CACHE)/venv
+PYTEST = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m pytest $(PYTEST_FLAGS)
+
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c tests/sim/*_test.c))
+TEST_SUPPORT := $(call objects,tests/support)
+
+.PHONY: test test-tools test-unit test-e2e test-compat stock lint format
+
+test: ## Run every test, installing what they need
+	@$(MAKE) test-tools all
+	@$(MAKE) test-unit
+	@$(MAKE) test-e2e
+	@$(MAKE) test-compat
+
+test-tools: $(VENV)/.installed
+
+$(BUILD)/.test-packages: tests/rules.mk | $(BUILD)/.packages
+	@scripts/install-packages.sh $(TEST_PACKAGES)
+	@touch $@
+
+$(VENV)/.installed: tests/requirements.txt | $(BUILD)/.test-packages
+	test -x $(VENV)/bin/pip || /usr/bin/python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r $<
+	@touch $@
+
+stock: test-tools
+	@tests/compat/fetch.sh
+
+$(call objects,tests): | $(BUILD)/.test-packages
+$(call libraries,support): $(TEST_SUPPORT)
+
+# A unit test links the folder that its name starts with, and the folders that this one may use.
+uses_scheduler := scheduler common
+uses_io := io proto common
+uses_rm := rm scheduler io proto common
+uses_nm := nm bpf io proto common
+uses_tools := tools io proto common
+uses = $(or $(uses_$(firstword $(subst _, ,$(notdir $(1))))),proto common)
+$(foreach test,$(UNIT_TESTS),$(eval \
+	$(test): $(test:$(BUILD)/%=$(BUILD)/obj/%.o) $(call libraries,support $(call uses,$(test)))))
+$(UNIT_TESTS):
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -lcmocka
+
+test-unit: $(UNIT_TESTS) ## Run the unit tests and simulations
+	@set -e; for test in $^; do echo "$$test"; $$test; done
+
+test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF when run as root
+	$(PYTEST) tests/e2e
+
+test-compat: all stock ## Run stock Spark and Hadoop against Heddle
+	$(PYTEST) tests/compat
+
+C_FILES = $(shell git ls-files '*.c' '*.h')
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out %.bpf.c,$(filter %.c,$(C_FILES))))
+
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(call say,TIDY,$<)
+	$(Q)clang-tidy --quiet $< -- $(LANGUAGE) >$@ 2>&1 || { cat $@; exit 1; }
+
+lint: test-tools ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+	@clang-format --dry-run --Werror $(C_FILES)
+	@$(MAKE) $(TIDY_STAMPS)
+	shellcheck .ci/run $$(git ls-files '*.sh')
+	$(VENV)/bin/ruff check --no-cache .
+	$(VENV)/bin/ruff format --no-cache --check $$(git ls-files '*.py')
+	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$(git ls-files 'perf/*.py' 'tests/support/*.py')
+
+format: test-tools ## Format the C and Python sources in place
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format --no-cache $$(git ls-files '*.py')
