@@ -1,0 +1,177 @@
+#include "common/daemon.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "common/log.h"
+
+static const char *const program_names[] = {[DAEMON_RM] = "heddle-rm", [DAEMON_NM] = "heddle-nm"};
+
+static void print_help(enum daemon_kind kind)
+{
+    const char *name = program_names[kind];
+    printf("Usage: %s [--conf DIR] [--set KEY=VALUE]...\n\n"
+           "Runs Heddle's %s in the foreground, until SIGTERM or SIGINT.\n\n"
+           "  --conf DIR       Read core-site.xml and yarn-site.xml from DIR (default: $HADOOP_CONF_DIR)\n"
+           "  --set KEY=VALUE  Override one key\n"
+           "  --version        Print the version\n\n"
+           "Example:\n  %s --conf /etc/hadoop/conf --set heddle.log.level=debug\n",
+           name, kind == DAEMON_RM ? "ResourceManager" : "NodeManager", name);
+}
+
+static int apply_override(struct config *config, const char *setting, struct error *err)
+{
+    const char *equals = strchr(setting, '=');
+    if (!equals || equals == setting)
+        return error_set(err, -EINVAL, "--set takes KEY=VALUE, not \"%s\"", setting);
+    AUTO_FREE char *key = strndup(setting, (size_t)(equals - setting));
+    return key ? config_set(config, key, equals + 1, "--set", err) : error_sys(err, -ENOMEM, "--set");
+}
+
+static int set_log_level(struct config *config, struct error *err)
+{
+    static const char *const names[] = {"debug", "info", "warn", "error"};
+    const char *name;
+    int rc = config_string(config, "heddle.log.level", "info", &name, err);
+    if (rc < 0)
+        return rc;
+    for (unsigned i = 0; i < ARRAY_LEN(names); i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            log_threshold = (enum log_level)i;
+            return 0;
+        }
+    }
+    return config_reject(config, "heddle.log.level", err, "expected debug, info, warn or error");
+}
+
+/* Running with less protection than the operator asked for is worse than not running. */
+static int refuse_unmet_security(struct config *config, struct error *err)
+{
+    static const struct {
+        const char *key, *supported, *feature;
+    } settings[] = {
+        {"hadoop.security.authentication", "simple", "Kerberos"},
+        {"hadoop.security.authorization", "false", "service-level authorisation"},
+        {"hadoop.rpc.protection", "authentication", "RPC integrity and privacy"},
+        {"yarn.acl.enable", "false", "access control lists"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(settings); i++) {
+        const char *value;
+        int rc = config_string(config, settings[i].key, settings[i].supported, &value, err);
+        if (rc < 0)
+            return rc;
+        if (strcasecmp(value, settings[i].supported) != 0)
+            return config_reject(config, settings[i].key, err, "Heddle lacks %s, and runs only with \"%s\"",
+                                 settings[i].feature, settings[i].supported);
+    }
+    return 0;
+}
+
+static int load(struct config *config, const char *dir, const char **overrides, struct error *err)
+{
+    int rc = dir ? config_load_dir(config, dir, err) : 0;
+    for (size_t i = 0; rc == 0 && overrides[i]; i++)
+        rc = apply_override(config, overrides[i], err);
+    if (rc == 0)
+        rc = set_log_level(config, err);
+    return rc == 0 ? refuse_unmet_security(config, err) : rc;
+}
+
+static void parse_arguments(enum daemon_kind kind, int argc, char **argv, const char **dir,
+                            const char **overrides)
+{
+    static const struct option options[] = {
+        {"conf", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
+    };
+    int option;
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 'c' || option == 's') {
+        if (option == 'c')
+            *dir = optarg;
+        else
+            *overrides++ = optarg;
+    }
+    if (option == -1 && optind == argc)
+        return;
+    if (option == 'h')
+        print_help(kind);
+    else if (option == 'V')
+        printf("%s " HEDDLE_VERSION "\n", program_names[kind]);
+    else if (option == -1)
+        fprintf(stderr, "%s: unexpected argument \"%s\"; see --help\n", program_names[kind], argv[optind]);
+    exit(option == 'h' || option == 'V' ? 0 : 2);
+}
+
+struct config *daemon_start(enum daemon_kind kind, int argc, char **argv, const char **conf_dir)
+{
+    const char *dir = getenv("HADOOP_CONF_DIR");
+    if (dir && !*dir)
+        dir = NULL;
+    const char **overrides = calloc((size_t)argc + 1, sizeof(*overrides));
+    struct config *config = config_new();
+    struct error err = {-ENOMEM, "out of memory"};
+    if (overrides)
+        parse_arguments(kind, argc, argv, &dir, overrides);
+    int rc = overrides && config ? load(config, dir, overrides, &err) : -ENOMEM;
+    free(overrides);
+    if (rc < 0) {
+        fprintf(stderr, "%s: %s\n", program_names[kind], err.text);
+        config_free(config);
+        exit(1);
+    }
+
+    signal(SIGPIPE, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    if (conf_dir)
+        *conf_dir = dir;
+    return config;
+}
+
+static bool has_prefix(const char *key, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (strncmp(key, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+void daemon_warn_unread(enum daemon_kind kind, const struct config *config)
+{
+    static const char *const ours[] = {"yarn.", "heddle.", "net.topology.", "hadoop.proxyuser.", NULL};
+    static const char *const for_clients[] = {"yarn.app.", "yarn.application.", "yarn.client.", NULL};
+    static const char *const for_the_other[][10] = {
+        [DAEMON_RM] = {"yarn.nodemanager.", "heddle.nodemanager.", "yarn.resourcemanager.connect.",
+                       "yarn.log-", "yarn.log."},
+        [DAEMON_NM] = {"yarn.resourcemanager.", "yarn.scheduler.", "yarn.am.", "yarn.nm.",
+                       "yarn.resource-types.", "heddle.resourcemanager.", "heddle.scheduler.",
+                       "net.topology.", "hadoop.proxyuser."},
+    };
+    struct config_item item;
+    for (size_t cursor = 0; config_next(config, &cursor, &item);)
+        if (!item.was_read && has_prefix(item.key, ours) && !has_prefix(item.key, for_clients) &&
+            !has_prefix(item.key, for_the_other[kind]))
+            log_warn("%s: Heddle does not act on %s", item.origin, item.key);
+}
+
+int daemon_stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}

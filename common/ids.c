@@ -1,0 +1,89 @@
+#include "common/ids.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/table.h"
+
+#define EPOCH_SHIFT 40
+#define SEQUENCE_MAX ((INT64_C(1) << EPOCH_SHIFT) - 1)
+
+struct id_text app_id_text(struct app_id id)
+{
+    struct id_text out;
+    snprintf(out.text, sizeof(out.text), "application_%" PRId64 "_%04d", id.cluster_ms, id.number);
+    return out;
+}
+
+struct id_text attempt_id_text(struct attempt_id id)
+{
+    struct id_text out;
+    snprintf(out.text, sizeof(out.text), "appattempt_%" PRId64 "_%04d_%06d", id.app.cluster_ms, id.app.number,
+             id.number);
+    return out;
+}
+
+struct id_text container_id_text(struct container_id id)
+{
+    char epoch[16] = "";
+    if (id.number >> EPOCH_SHIFT > 0)
+        snprintf(epoch, sizeof(epoch), "e%02d_", (int)(id.number >> EPOCH_SHIFT));
+    struct id_text out;
+    snprintf(out.text, sizeof(out.text), "container_%s%" PRId64 "_%04d_%02d_%06" PRId64, epoch,
+             id.attempt.app.cluster_ms, id.attempt.app.number, id.attempt.number, id.number & SEQUENCE_MAX);
+    return out;
+}
+
+/* Consumes `prefix` and then a decimal number of at most `max`. */
+static bool take(const char **text, const char *prefix, int64_t max, int64_t *value)
+{
+    size_t len = strlen(prefix);
+    if (strncmp(*text, prefix, len) != 0)
+        return false;
+    const char *first = *text + len;
+    const char *at = first;
+    for (*value = 0; *at >= '0' && *at <= '9'; at++) {
+        if (*value > (max - (*at - '0')) / 10)
+            return false;
+        *value = *value * 10 + (*at - '0');
+    }
+    *text = at;
+    return at > first;
+}
+
+int app_id_parse(const char *text, struct app_id *id)
+{
+    int64_t cluster_ms, number;
+    if (!take(&text, "application_", INT64_MAX, &cluster_ms) || !take(&text, "_", INT32_MAX, &number) ||
+        *text)
+        return -EINVAL;
+    *id = (struct app_id){cluster_ms, (int32_t)number};
+    return 0;
+}
+
+int container_id_parse(const char *text, struct container_id *id)
+{
+    int64_t epoch = 0, cluster_ms, app, attempt, sequence;
+    bool has_epoch = strncmp(text, "container_e", strlen("container_e")) == 0;
+    if (has_epoch && !take(&text, "container_e", INT64_MAX >> EPOCH_SHIFT, &epoch))
+        return -EINVAL;
+    if (!take(&text, has_epoch ? "_" : "container_", INT64_MAX, &cluster_ms) ||
+        !take(&text, "_", INT32_MAX, &app) || !take(&text, "_", INT32_MAX, &attempt) ||
+        !take(&text, "_", SEQUENCE_MAX, &sequence) || *text)
+        return -EINVAL;
+    *id = (struct container_id){{{cluster_ms, (int32_t)app}, (int32_t)attempt},
+                                epoch << EPOCH_SHIFT | sequence};
+    return 0;
+}
+
+uint64_t app_id_hash(struct app_id id)
+{
+    return hash_more((uint64_t)id.cluster_ms, (uint32_t)id.number);
+}
+
+uint64_t container_id_hash(struct container_id id)
+{
+    return hash_more(hash_more(app_id_hash(id.attempt.app), (uint32_t)id.attempt.number),
+                     (uint64_t)id.number);
+}
