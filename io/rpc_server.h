@@ -1,0 +1,79 @@
+/* A Hadoop RPC (version 9) server on one loop, with DIGEST-MD5 token authentication.
+ *
+ * A malformed, truncated or oversized frame closes that connection and nothing else. An unknown protocol or
+ * method is answered with an exception. A connection with too many unanswered calls, or too many unread
+ * replies, is not read until it catches up. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+#include <sys/types.h>
+
+#include "common/arena.h"
+#include "common/endpoint.h"
+#include "io/loop.h"
+#include "proto/exception.h"
+#include "proto/token.h"
+
+struct rpc_call;
+struct rpc_server;
+
+struct rpc_method {
+    const char *name;
+    /* With NULL the request is not decoded, and the handler gets its bytes. */
+    const ProtobufCMessageDescriptor *request;
+    /* Answers with rpc_reply or rpc_fail, at once or in a later turn. */
+    void (*handle)(struct rpc_call *call, void *context);
+    int tag; /* For a handler that serves several methods. */
+};
+
+struct rpc_protocol {
+    const char *name;
+    const struct rpc_method *methods;
+    size_t method_count;
+    bool needs_token; /* Calls on a connection without one get AccessControlException. */
+};
+
+/* One call. It and all that it points to stay valid until it is answered, even if the connection closes. The
+ * handler may lend it to another thread, but it is answered on the loop's. */
+struct rpc_call {
+    const struct rpc_method *method;
+    ProtobufCMessage *request; /* In `arena`. NULL if the method has no descriptor. */
+    ProtobufCBinaryData raw;   /* The request's bytes, valid only until the handler returns. */
+    const char *user;          /* As the connection's context claims; "" if it names none. */
+    ProtobufCBinaryData token; /* The identifier that the peer authenticated with; empty if none. */
+    struct arena arena;        /* Freed with the call. */
+};
+
+/* Both end the call. `response` is encoded before rpc_reply returns. */
+void rpc_reply(struct rpc_call *call, const ProtobufCMessage *response);
+void rpc_fail(struct rpc_call *call, enum exception exception, const char *format, ...) PRINTF_LIKE(3, 4);
+
+struct rpc_limits {
+    size_t max_frame_bytes; /* ipc.maximum.data.length */
+    /* heddle.rpc.local-user: accept only live local connections that belong to this user or to root. */
+    bool local_user_only;
+    uid_t local_user;
+};
+
+int rpc_limits_from_config(struct config *config, struct rpc_limits *limits, struct error *err);
+
+struct rpc_server_options {
+    const struct rpc_protocol *protocols; /* Borrowed for the server's life. */
+    size_t protocol_count;
+    struct rpc_limits limits;
+    /* Gives the password that belongs to a token identifier, or fails with the reason, which the peer gets as
+     * InvalidToken. With NULL, no token authentication is offered. */
+    int (*token_password)(void *context, ProtobufCBinaryData identifier,
+                          uint8_t password[TOKEN_PASSWORD_BYTES], struct error *err);
+    void *context;
+};
+
+/* Opens a listening socket and returns it. Port 0 in `endpoint` is replaced by the one chosen. May block on a
+ * name look-up. */
+int rpc_listen(struct endpoint *endpoint, struct error *err);
+
+/* Serves `listen_fd`, which stays the caller's. Servers on several loops may share one. */
+int rpc_server_new(struct loop *loop, int listen_fd, const struct rpc_server_options *options,
+                   struct rpc_server **server, struct error *err);
+/* Closes the connections and frees the calls that are still unanswered. Accepts NULL. */
+void rpc_server_free(struct rpc_server *server);

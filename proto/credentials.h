@@ -1,0 +1,22 @@
+/* Hadoop's credentials blob: the tokens and secrets that a container finds in HADOOP_TOKEN_FILE_LOCATION.
+ *
+ *   "HDTS" 0x00  count {alias identifier password kind service}...  count {alias secret}...
+ *   "HDTS" 0x01  a varint length and a Credentials message
+ *
+ * In the first form each count is a Hadoop vint, and each field is a vint length and that many bytes. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/error.h"
+#include "proto/token.pb-c.h"
+
+/* Reads either form into `arena`. No bytes at all are empty credentials, and trailing bytes are padding. */
+int credentials_decode(ProtobufCBinaryData blob, struct arena *arena, Pb__Credentials **credentials,
+                       struct error *err);
+/* Writes the first form into `arena`. The data is NULL without memory. */
+ProtobufCBinaryData credentials_encode(const Pb__Credentials *credentials, struct arena *arena);
+
+/* The first token of that kind, or NULL. */
+const Pb__Token *credentials_find(const Pb__Credentials *credentials, const char *kind);
+/* Adds a borrowed token under its service as alias, in place of any with that alias. */
+int credentials_put(Pb__Credentials *credentials, Pb__Token *token, struct arena *arena);

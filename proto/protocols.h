@@ -1,0 +1,9 @@
+/* The names under which the RPC protocols travel. */
+#pragma once
+
+#define PROTOCOL_CLIENT "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"
+#define PROTOCOL_MASTER "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
+#define PROTOCOL_CONTAINERS "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
+#define PROTOCOL_TRACKER "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
+#define PROTOCOL_HEDDLE_CLIENT "heddle.ClientProtocol"
+#define PROTOCOL_HEDDLE_NODE "heddle.NodeProtocol"
