@@ -8,36 +8,39 @@
 
 struct config;
 
-/* Holds only the defaults that other values commonly refer to: user.name, hadoop.tmp.dir, yarn.log.dir, and
- * yarn.resourcemanager.hostname and yarn.nodemanager.hostname, which are 127.0.0.1 here. NULL without memory. */
+/* Holds only the defaults that other values commonly refer to: user.name, user.home, hadoop.tmp.dir,
+ * yarn.log.dir ($HADOOP_LOG_DIR, or else ${hadoop.tmp.dir}/logs), and yarn.resourcemanager.hostname and
+ * yarn.nodemanager.hostname, which are 127.0.0.1 here. NULL without memory. */
 struct config *config_new(void);
 void config_free(struct config *config);
 
-/* Adds one file. Later values win, unless the earlier one is final. */
+/* Adds one file and the local files that it includes. Later values win, unless the earlier one is final. A
+ * deprecated key is the same key as its successor. After a failure, part of the file may have been added. */
 int config_load_file(struct config *config, const char *path, struct error *err);
 /* Adds those of core-site.xml, yarn-site.xml, resource-types.xml and node-resources.xml that `dir` has. */
 int config_load_dir(struct config *config, const char *dir, struct error *err);
 /* Sets a key, even a final one. `origin` stands for the file and line in messages, for example "--set". */
-int config_set(struct config *config, const char *key, const char *value, const char *origin, struct error *err);
+int config_set(struct config *config, const char *key, const char *value, const char *origin,
+               struct error *err);
 
 /* Whether a file or config_set gave the key. */
 bool config_has(const struct config *config, const char *key);
 
-/* The getters expand variables and trim the value. An unset or empty key gives `fallback`, which for strings is
- * expanded too and may be NULL. */
+/* The getters expand variables and trim the value. An unset or empty key gives `fallback`, which for strings
+ * is expanded too and may be NULL. An unknown variable stays as written; a loop of variables is an error. */
 int config_string(struct config *config, const char *key, const char *fallback, const char **value,
                   struct error *err);
-int config_int(struct config *config, const char *key, int64_t fallback, int64_t min, int64_t max, int64_t *value,
-               struct error *err);
-int config_double(struct config *config, const char *key, double fallback, double min, double max, double *value,
-                  struct error *err);
+int config_int(struct config *config, const char *key, int64_t fallback, int64_t min, int64_t max,
+               int64_t *value, struct error *err);
+int config_double(struct config *config, const char *key, double fallback, double min, double max,
+                  double *value, struct error *err);
 int config_bool(struct config *config, const char *key, bool fallback, bool *value, struct error *err);
-/* Splits at commas, trims the items and drops the empty ones. The array ends with NULL. */
+/* Splits at commas and line ends, trims the items and drops the empty ones. The array ends with NULL. */
 int config_list(struct config *config, const char *key, const char *fallback, const char *const **items,
                 struct error *err);
 
-/* For a caller that finds a value unusable. Fills `err` with "FILE:LINE: KEY is "VALUE": " and the reason, and
- * returns -EINVAL. */
+/* For a caller that finds a value unusable. Fills `err` with "FILE:LINE: KEY is "VALUE": " and the reason,
+ * and returns -EINVAL. */
 int config_reject(struct config *config, const char *key, struct error *err, const char *format, ...)
     PRINTF_LIKE(4, 5);
 
