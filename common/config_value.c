@@ -70,8 +70,7 @@ static const char *variable_value(struct config *config, char *name)
     return NULL;
 }
 
-/* Expands `text` in place. As in stock, an unknown variable ends it: that one and the rest stay as written.
- */
+/* Expands `text` in place. As in stock, an unknown variable stays as written, and so do those after it. */
 static int expand(struct config *config, const char *key, struct buf *text, struct error *err)
 {
     for (int count = 0; !text->failed; count++) {
@@ -79,11 +78,12 @@ static int expand(struct config *config, const char *key, struct buf *text, stru
         const char *before = buf_text(text), *variable = variable_find(before, &name_len);
         if (!variable)
             break;
-        AUTO_FREE char *name = strndup(variable + 2, name_len);
-        if (!name)
-            return error_sys(err, -ENOMEM, "%s", key);
         if (count == SUBSTITUTIONS_MAX)
-            return config_reject(config, key, err, "its variables form a loop through ${%s}", name);
+            return config_reject(config, key, err, "its variables form a loop through %.*s",
+                                 (int)name_len + 3, variable);
+        char name[PATH_MAX]; /* With room for a default after an environment variable's name. */
+        if (snprintf(name, sizeof(name), "%.*s", (int)name_len, variable + 2) >= (int)sizeof(name))
+            return config_reject(config, key, err, "a variable's name is over %zu bytes", sizeof(name) - 1);
         const char *value = variable_value(config, name);
         if (!value)
             break;
