@@ -1,0 +1,139 @@
+#include "tools/cli/text.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <string.h>
+#include <wchar.h>
+
+size_t utf8_decode(const uint8_t *bytes, size_t len, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (len == 0)
+        return 0;
+    uint8_t lead = bytes[0];
+    size_t size = lead < 0x80 ? 1 : lead < 0xc0 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : lead < 0xf8 ? 4 : 0;
+    if (size == 0 || size > len)
+        return 0;
+    uint32_t value = size == 1 ? lead : lead & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3fU);
+    }
+    if (value < smallest[size] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000))
+        return 0;
+    *code = value;
+    return size;
+}
+
+bool utf8_is_valid(const char *text)
+{
+    uint32_t code;
+    size_t size;
+    for (size_t left = strlen(text); (size = utf8_decode((const uint8_t *)text, left, &code)); left -= size)
+        text += size;
+    return !*text;
+}
+
+void utf8_repair(struct buf *out, const uint8_t *bytes, size_t len)
+{
+    uint32_t code;
+    for (size_t at = 0, size; at < len; at += MAX(size, 1)) {
+        size = utf8_decode(bytes + at, len - at, &code);
+        if (size)
+            buf_append(out, bytes + at, size);
+        else
+            buf_puts(out, "\xef\xbf\xbd");
+    }
+}
+
+/* Besides C0 and C1, those that break a line or reverse the text after them. */
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+static size_t columns_of(uint32_t code)
+{
+    static locale_t unicode;
+    if (code < 0x80 || (!unicode && !(unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL))))
+        return 1;
+    locale_t before = uselocale(unicode);
+    int width = wcwidth((wchar_t)code);
+    uselocale(before);
+    return width < 0 ? 1 : (size_t)width;
+}
+
+static size_t escape_bytes(struct buf *out, const uint8_t *bytes, size_t len)
+{
+    size_t columns = 0;
+    for (size_t at = 0; at < len;) {
+        uint32_t code;
+        size_t size = utf8_decode(bytes + at, len - at, &code);
+        if (size && !is_control(code)) {
+            buf_append(out, bytes + at, size);
+            columns += columns_of(code);
+            at += size;
+        } else {
+            buf_printf(out, "\\x%02x", bytes[at++]);
+            columns += 4;
+        }
+    }
+    return columns;
+}
+
+size_t text_escape(struct buf *out, const char *text)
+{
+    return escape_bytes(out, (const uint8_t *)text, strlen(text));
+}
+
+const char *text_shell_word(struct arena *arena, const char *text)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%";
+    bool needs_quotes = !*text || text[strspn(text, plain)];
+    AUTO_BUF struct buf word = {0};
+    buf_append(&word, "'", needs_quotes);
+    for (; *text; text++) {
+        if (*text == '\'')
+            buf_puts(&word, "'\\''");
+        else
+            buf_append(&word, text, 1);
+    }
+    buf_append(&word, "'", needs_quotes);
+    const char *copy = arena_strdup(arena, buf_text(&word));
+    arena->failed |= word.failed;
+    return word.failed ? "" : text_or_empty(copy);
+}
+
+void notice_format(struct buf *out, const char *message)
+{
+    const char *lead = "heddle: ";
+    do {
+        size_t len = strcspn(message, "\n");
+        buf_puts(out, lead);
+        escape_bytes(out, (const uint8_t *)message, len);
+        buf_puts(out, "\n");
+        message += len + strspn(message + len, "\n");
+        lead = "    ";
+    } while (*message);
+}
+
+void notice(const char *format, ...)
+{
+    char message[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+
+    AUTO_BUF struct buf line = {0};
+    notice_format(&line, message);
+    fflush(stdout);
+    fputs(line.failed ? "heddle: out of memory\n" : buf_text(&line), stderr);
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}

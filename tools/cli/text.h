@@ -1,0 +1,29 @@
+/* Other people's text, made safe for a terminal, a shell or a format that insists on UTF-8. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/buf.h"
+
+/* The length of the well-formed UTF-8 character that `bytes` starts with, or zero. */
+size_t utf8_decode(const uint8_t *bytes, size_t len, uint32_t *code);
+bool utf8_is_valid(const char *text);
+/* Appends `bytes`, with U+FFFD for each one that is not part of a character. */
+void utf8_repair(struct buf *out, const uint8_t *bytes, size_t len);
+
+/* Appends `text` with \xNN for each byte of a control character or of no character, and returns how many
+ * terminal columns it takes. */
+size_t text_escape(struct buf *out, const char *text);
+/* `text` as one word of a shell command, in `arena`. "" without memory. */
+const char *text_shell_word(struct arena *arena, const char *text);
+
+/* Appends "heddle: ", the escaped message and a newline. Further lines of the message are indented. */
+void notice_format(struct buf *out, const char *message);
+/* Writes such a message to standard error. */
+void notice(const char *format, ...) PRINTF_LIKE(1, 2);
+
+static inline const char *text_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+bool text_starts_with(const char *text, const char *prefix);

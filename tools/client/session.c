@@ -1,0 +1,103 @@
+#include "tools/client/session.h"
+
+#include <string.h>
+
+#include "proto/protocols.h"
+#include "tools/cli/text.h"
+#include "tools/local/process.h"
+
+enum { CALL_TIMEOUT_MS = 20000 };
+
+static struct rpc_client *client_new(const struct session *session, const struct endpoint *server,
+                                     const char *protocol)
+{
+    struct rpc_client_options options = {
+        .server = *server, .protocol = protocol, .user = session->user, .timeout_ms = CALL_TIMEOUT_MS};
+    return rpc_client_new(session->loop, &options);
+}
+
+struct rpc_client *session_node_client(const struct session *session, const struct endpoint *node)
+{
+    return client_new(session, node, PROTOCOL_HEDDLE_NODE);
+}
+
+int session_open_conf(struct session *session, const char *conf_dir, struct arena *arena, struct error *err)
+{
+    *session = (struct session){.arena = arena, .origin = conf_dir, .config = config_new()};
+    if (!session->config)
+        return error_sys(err, -ENOMEM, "read %s", conf_dir);
+    struct caller caller;
+    enum loop_backend backend;
+    int rc = caller_find(arena, &caller, err);
+    if (rc < 0 || (rc = config_load_dir(session->config, conf_dir, err)) < 0 ||
+        (rc = endpoint_of_rm(session->config, RM_SERVICE_CLIENT, &session->rm, err)) < 0 ||
+        (rc = loop_backend_from_config(session->config, &backend, err)) < 0)
+        return rc;
+    /* For a handful of calls, setting up a ring costs more than it saves. */
+    if ((rc = loop_new(backend == LOOP_AUTO ? LOOP_EPOLL : backend, &session->loop, err)) < 0)
+        return rc;
+
+    const char *claimed = text_or_empty(getenv("HADOOP_USER_NAME"));
+    session->user = *claimed ? claimed : caller.name;
+    session->yarn = client_new(session, &session->rm, PROTOCOL_CLIENT);
+    session->heddle = client_new(session, &session->rm, PROTOCOL_HEDDLE_CLIENT);
+    return session->yarn && session->heddle ? 0 : error_sys(err, -ENOMEM, "connect to the ResourceManager");
+}
+
+/* A stopped cluster's ports may be another's by now, so its folder is asked before its address is. */
+static int find_local_conf(const char *dir, struct arena *arena, const char **conf_dir, struct error *err)
+{
+    AUTO_FOLDER struct folder folder;
+    int rc = folder_open(&folder, dir, FOLDER_READ, arena, err);
+    if (rc == -ENOENT || (rc == 0 && !process_find(&folder, 0).pid))
+        return error_set(err, -ECONNREFUSED,
+                         "no ResourceManager is running in %s; start one with `heddle up%s`%s", folder.path,
+                         folder_flag(&folder),
+                         dir ? "" : ", or name a cluster with --conf or HADOOP_CONF_DIR");
+    *conf_dir = folder.conf_path;
+    return rc;
+}
+
+int session_open(struct session *session, const struct args *args, struct error *err)
+{
+    *session = (struct session){0};
+    const char *conf_dir = args_value(args, "--conf"), *dir = args_value(args, "--dir");
+    if (conf_dir && dir)
+        return error_set(err, BAD_USAGE, "--conf and --dir each name a cluster, so give only one");
+    if (!conf_dir && !dir)
+        conf_dir = getenv("HADOOP_CONF_DIR");
+    int rc = conf_dir && *conf_dir ? 0 : find_local_conf(dir, args->arena, &conf_dir, err);
+    return rc < 0 ? rc : session_open_conf(session, conf_dir, args->arena, err);
+}
+
+void session_close(struct session *session)
+{
+    rpc_client_free(session->yarn);
+    rpc_client_free(session->heddle);
+    loop_free(session->loop);
+    config_free(session->config);
+    *session = (struct session){0};
+}
+
+int session_explain(const struct session *session, const struct rpc_result *result, struct error *err)
+{
+    const char *message = text_or_empty(result->message);
+    if (result->status != -EREMOTE)
+        return error_set(err, result->status, "no ResourceManager answers at %s, which %s names: %s",
+                         endpoint_text(&session->rm).text, session->origin, message);
+    /* A Java server appends its stack. */
+    const char *stack = strstr(message, "\n\tat ");
+    return error_set(err, result->exception == EXCEPTION_APP_NOT_FOUND ? -ENOENT : -EREMOTE, "%.*s",
+                     stack ? (int)(stack - message) : (int)strlen(message), message);
+}
+
+int session_call(struct session *session, struct rpc_client *client, const char *method,
+                 const ProtobufCMessage *request, const ProtobufCMessageDescriptor *descriptor,
+                 void *response, struct error *err)
+{
+    struct rpc_result result;
+    if (rpc_client_call_wait(client, method, request, descriptor, session->arena, &result) < 0)
+        return session_explain(session, &result, err);
+    memcpy(response, &result.response, sizeof(result.response));
+    return 0;
+}

@@ -1,0 +1,36 @@
+/* A command's connection to the ResourceManager. */
+#pragma once
+
+#include "common/ids.h"
+#include "io/rpc_client.h"
+#include "tools/cli/command.h"
+
+struct session {
+    struct arena *arena; /* Holds the strings here, and every reply of session_call. */
+    struct config *config;
+    struct endpoint rm;
+    const char *user;
+    const char *origin; /* Where the address came from, for messages. */
+    struct loop *loop;
+    struct rpc_client *yarn, *heddle; /* YARN's client protocol, and Heddle's own. */
+};
+
+#define AUTO_SESSION __attribute__((cleanup(session_close)))
+
+/* Finds the cluster through --conf or --dir, else HADOOP_CONF_DIR, else the default folder of `heddle up`.
+ * Connects at the first call. Call session_close even after a failure. */
+int session_open(struct session *session, const struct args *args, struct error *err);
+int session_open_conf(struct session *session, const char *conf_dir, struct arena *arena, struct error *err);
+void session_close(struct session *session);
+
+/* Calls through `client`, one of the session's two, and waits. `response` is the address of a pointer to the
+ * type that `descriptor` describes. Fails with -ENOENT for an unknown application, and with -EREMOTE for any
+ * other refusal. */
+int session_call(struct session *session, struct rpc_client *client, const char *method,
+                 const ProtobufCMessage *request, const ProtobufCMessageDescriptor *descriptor,
+                 void *response, struct error *err);
+/* Words a failed call to the ResourceManager as session_call does. */
+int session_explain(const struct session *session, const struct rpc_result *result, struct error *err);
+
+/* A client of a NodeManager's log protocol on the session's loop, or NULL without memory. */
+struct rpc_client *session_node_client(const struct session *session, const struct endpoint *node);

@@ -1,0 +1,105 @@
+#include "tools/local/addresses.h"
+
+#include <string.h>
+
+#include "tools/cli/text.h"
+
+static const struct rm_service_address services[] = {
+    {"yarn.resourcemanager.address", 8032},
+    {"yarn.resourcemanager.scheduler.address", 8030},
+    {"yarn.resourcemanager.resource-tracker.address", 8031},
+    {"yarn.resourcemanager.admin.address", 8033},
+    {"yarn.resourcemanager.webapp.address", 8088},
+};
+
+enum { SERVICE_COUNT = ARRAY_LEN(services) };
+
+bool addresses_has_key(const char *key)
+{
+    for (size_t i = 0; i < SERVICE_COUNT; i++)
+        if (strcmp(services[i].key, key) == 0)
+            return true;
+    return false;
+}
+
+static int read_address(struct config *config, size_t service, struct endpoint *address, struct error *err)
+{
+    return endpoint_from_config(config, services[service].key, "yarn.resourcemanager.hostname",
+                                services[service].default_port, address, err);
+}
+
+/* Port 0 from --set means any, so the one of the last `up` will do. */
+static int prefer(struct site *site, size_t service, bool pinned, bool usual, struct endpoint *address,
+                  bool *is_demanded, struct error *err)
+{
+    const char *key = services[service].key;
+    struct endpoint last = {"127.0.0.1", usual ? services[service].default_port : 0}, given = {"", 0};
+    int rc = config_has(site->previous, key) ? read_address(site->previous, service, &last, err) : 0;
+    if (rc == 0 && config_has(site->given, key))
+        rc = read_address(site->given, service, &given, err);
+    if (rc < 0)
+        return rc;
+    *is_demanded = given.port != 0;
+    *address = given.port || (given.host[0] && strcmp(given.host, last.host) != 0) ? given : last;
+    if (pinned && (address->port != last.port || strcmp(address->host, last.host) != 0))
+        return error_set(err, -EBUSY, "%s cannot change while the cluster runs; run `heddle down%s` first",
+                         key, folder_flag(site->folder));
+    return 0;
+}
+
+static int claim_all(struct ports *ports, struct endpoint *addresses, struct error *err)
+{
+    for (size_t i = 0; i < SERVICE_COUNT; i++) {
+        int rc = ports_claim(ports, &addresses[i], err);
+        if (rc < 0) {
+            error_prefix(err, "%s", services[i].key);
+            ports_release(ports);
+            return rc;
+        }
+    }
+    return 0;
+}
+
+int addresses_choose_rm(struct site *site, struct ports *ports, bool rm_runs, bool pinned, struct error *err)
+{
+    bool usual = true, is_demanded[SERVICE_COUNT];
+    for (size_t i = 0; i < SERVICE_COUNT; i++)
+        usual &= !config_has(site->given, services[i].key);
+    struct endpoint addresses[SERVICE_COUNT];
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < SERVICE_COUNT; i++)
+        rc = prefer(site, i, pinned, usual, &addresses[i], &is_demanded[i], err);
+
+    if (rc == 0 && !rm_runs)
+        rc = claim_all(ports, addresses, err);
+    if (rc == -EADDRINUSE && !pinned) {
+        /* All move together: a port that nothing listens on yet may still be another cluster's. */
+        for (size_t i = 0; i < SERVICE_COUNT; i++)
+            addresses[i].port = is_demanded[i] ? addresses[i].port : 0;
+        rc = claim_all(ports, addresses, err);
+    }
+    for (size_t i = 0; rc == 0 && i < SERVICE_COUNT; i++)
+        rc = site_set(site, services[i].key, endpoint_text(&addresses[i]).text, err);
+    return rc < 0 ? rc : site_set(site, "yarn.resourcemanager.hostname", addresses[0].host, err);
+}
+
+bool addresses_of_node(const struct process *node, struct endpoint *address)
+{
+    struct endpoint_text line;
+    return folder_read_line(node->folder, process_file(node, ".address").name, line.text,
+                            sizeof(line.text)) == 0 &&
+           endpoint_parse(line.text, 0, address) == 0;
+}
+
+int addresses_choose_node(const struct process *node, int number, struct ports *ports,
+                          struct endpoint *address, struct error *err)
+{
+    if (addresses_of_node(node, address) && ports_claim(ports, address, NULL) == 0)
+        return 0;
+    snprintf(address->host, sizeof(address->host), "127.0.0.%d", number);
+    address->port = 0;
+    int rc = ports_claim(ports, address, err);
+    char line[sizeof(struct endpoint_text) + 1];
+    snprintf(line, sizeof(line), "%s\n", endpoint_text(address).text);
+    return rc < 0 ? rc : folder_write(node->folder, process_file(node, ".address").name, line, 0644, err);
+}

@@ -1,0 +1,246 @@
+/* heddle up */
+#include <signal.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "proto/client.pb-c.h"
+#include "proto/heddle.pb-c.h"
+#include "tools/cli/text.h"
+#include "tools/client/session.h"
+#include "tools/local/addresses.h"
+#include "tools/local/spawn.h"
+
+enum { START_TIMEOUT_MS = 120000, POLL_MAX_MS = 20 };
+
+struct up {
+    const struct folder *folder;
+    struct site *site;
+    struct ports *ports;
+    struct session *session;
+    int node_count;
+    struct process daemons[1 + LOCAL_NODES_MAX]; /* The ResourceManager first. */
+    sigset_t interrupts;
+};
+
+/* A call that is answered, if only with a refusal, shows that the server is up. */
+static bool answers(struct rpc_client *client, const char *method, const ProtobufCMessage *request)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct rpc_result result;
+    int rc = rpc_client_call_wait(client, method, request, NULL, &arena, &result);
+    return rc == 0 || (rc == -EREMOTE && result.exception != EXCEPTION_NM_NOT_READY);
+}
+
+static bool node_is_listed(const struct up *up, const struct endpoint *address)
+{
+    AUTO_ARENA struct arena arena = {0};
+    Pb__GetClusterNodesRequest request = PB__GET_CLUSTER_NODES_REQUEST__INIT;
+    request.nodestates = (Pb__NodeState[]){PB__NODE_STATE__NS_RUNNING, PB__NODE_STATE__NS_UNHEALTHY};
+    request.n_nodestates = 2;
+    struct rpc_result result;
+    if (rpc_client_call_wait(up->session->yarn, "getClusterNodes", &request.base,
+                             &pb__get_cluster_nodes_response__descriptor, &arena, &result) < 0)
+        return false;
+    const Pb__GetClusterNodesResponse *response = (void *)result.response;
+    for (size_t i = 0; i < response->n_nodereports; i++) {
+        const Pb__NodeId *id = response->nodereports[i]->nodeid;
+        if (id && id->port == address->port && strcmp(text_or_empty(id->host), address->host) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_ready(const struct up *up, const struct process *daemon)
+{
+    if (daemon == up->daemons) {
+        Pb__GetClusterMetricsRequest request = PB__GET_CLUSTER_METRICS_REQUEST__INIT;
+        return answers(up->session->yarn, "getClusterMetrics", &request.base);
+    }
+    /* The ResourceManager may still list a node that was killed, so the node must answer too. */
+    struct endpoint address;
+    if (!addresses_of_node(daemon, &address) || !node_is_listed(up, &address))
+        return false;
+    Pb__ReadLogsRequest request = PB__READ_LOGS_REQUEST__INIT;
+    struct rpc_client *client = session_node_client(up->session, &address);
+    bool ready = client && answers(client, "readLogs", &request.base);
+    rpc_client_free(client);
+    return ready;
+}
+
+static int await(struct up *up, struct process *daemon, struct error *err)
+{
+    int64_t started_ms = clock_monotonic_ms();
+    for (;;) {
+        bool ready = is_ready(up, daemon);
+        for (struct process *other = up->daemons; other <= up->daemons + up->node_count; other++) {
+            int rc = other->is_ours ? process_check(other, err) : 0;
+            if (rc < 0)
+                return rc;
+        }
+        int64_t waited_ms = clock_monotonic_ms() - started_ms;
+        struct timespec pause = {.tv_nsec = ready ? 0 : MIN(1 + waited_ms / 8, POLL_MAX_MS) * 1000000};
+        if (sigtimedwait(&up->interrupts, NULL, &pause) > 0)
+            return error_set(err, -EINTR, "interrupted");
+        if (ready)
+            return 0;
+        if (waited_ms > START_TIMEOUT_MS)
+            return error_set(err, -ETIMEDOUT, "%s was not ready after %d seconds; see %s/%s.log",
+                             daemon->name, START_TIMEOUT_MS / 1000, up->folder->path, daemon->name);
+    }
+}
+
+static int start_nodes(struct up *up, struct error *err)
+{
+    int rc = 0;
+    for (int i = 1; rc == 0 && i <= up->node_count; i++) {
+        struct process *node = &up->daemons[i];
+        struct endpoint address;
+        if (!node->pid && (rc = addresses_choose_node(node, i, up->ports, &address, err)) == 0)
+            rc = spawn_node(node, i, &address, up->site->merged, err);
+    }
+    for (int i = 1; rc == 0 && i <= up->node_count; i++)
+        rc = await(up, &up->daemons[i], err);
+    return rc;
+}
+
+static int start(struct up *up, struct error *err)
+{
+    struct process *rm = up->daemons;
+    bool any_runs = false;
+    for (int i = 0; i <= LOCAL_NODES_MAX; i++)
+        any_runs |= up->daemons[i].pid != 0;
+    int rc = addresses_choose_rm(up->site, up->ports, rm->pid != 0, any_runs, err);
+    if (rc < 0 || (rc = site_install(up->site, err)) < 0 ||
+        (rc = session_open_conf(up->session, up->folder->conf_path, up->folder->arena, err)) < 0 ||
+        (rc = spawn_prepare_environment(up->folder, err)) < 0)
+        return rc;
+    if ((!rm->pid && (rc = spawn_rm(rm, err)) < 0) || (rc = await(up, rm, err)) < 0)
+        return rc;
+    if ((rc = start_nodes(up, err)) == 0 && any_runs && up->site->changed)
+        notice("daemons that were running keep their settings until `heddle down%s`",
+               folder_flag(up->folder));
+    return rc;
+}
+
+/* Stops what this command started, and nothing that was running before. */
+static void undo(struct up *up)
+{
+    for (int i = up->node_count; i >= 0; i--) {
+        struct error err;
+        if (up->daemons[i].is_ours && processes_stop(&up->daemons[i], 1, &err) < 0)
+            notice("%s", err.text);
+    }
+    site_revert(up->site);
+}
+
+/* A node's address file is what makes a later `up` start it again. */
+static void forget_absent_nodes(const struct up *up, int kept)
+{
+    for (int i = kept + 1; i <= LOCAL_NODES_MAX; i++)
+        if (!up->daemons[i].pid)
+            unlinkat(up->folder->fd, process_file(&up->daemons[i], ".address").name, 0);
+}
+
+static int remembered_nodes(const struct up *up)
+{
+    struct endpoint address;
+    int count = LOCAL_NODES_MAX;
+    while (count > 0 && !addresses_of_node(&up->daemons[count], &address))
+        count--;
+    return count;
+}
+
+/* Nodes have the same things to say, so each message is shown once. */
+static void show_warnings(const struct up *up)
+{
+    AUTO_BUF struct buf shown = {0};
+    for (const struct process *daemon = up->daemons; daemon <= up->daemons + up->node_count; daemon++) {
+        AUTO_BUF struct buf lines = {0};
+        if (daemon->is_ours)
+            process_read_complaints(daemon, &lines);
+        AUTO_FREE char *text = buf_take(&lines);
+        for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+            if (*line && !memmem(buf_text(&shown), shown.len, line, strlen(line) + 1)) {
+                notice("%s: %s", daemon->name, line);
+                buf_append(&shown, line, strlen(line) + 1);
+            }
+        }
+    }
+}
+
+static void show_cluster(const struct up *up)
+{
+    const struct folder *folder = up->folder;
+    printf("The cluster in %s is ready.\n", folder->path);
+    for (int i = 0; i <= LOCAL_NODES_MAX; i++) {
+        const struct process *daemon = &up->daemons[i];
+        struct endpoint address = up->session->rm;
+        if (daemon->pid && (i == 0 || addresses_of_node(daemon, &address)))
+            printf("  %-6s %-17s pid %d%s\n", daemon->name, endpoint_text(&address).text, daemon->pid,
+                   daemon->is_ours ? "" : " (was running)");
+    }
+    printf("\nNext:\n"
+           "  export HADOOP_CONF_DIR=%s   # for heddle, spark-submit and yarn\n"
+           "  heddle run -- echo hello\n"
+           "  %sheddle down%s\n",
+           text_shell_word(folder->arena, folder->conf_path), folder->caller.through_sudo ? "sudo " : "",
+           folder_flag(folder));
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    int64_t nodes = -1;
+    int rc = args_number(args, "--nodes", 0, LOCAL_NODES_MAX, &nodes, err);
+    if (rc < 0)
+        return rc;
+    AUTO_FOLDER struct folder folder;
+    AUTO_SITE struct site site = {0};
+    AUTO_PORTS struct ports ports = {0};
+    AUTO_SESSION struct session session = {0};
+    if ((rc = folder_open(&folder, args_value(args, "--dir"), FOLDER_CREATE, args->arena, err)) < 0 ||
+        (rc = site_load(&site, &folder, args, err)) < 0)
+        return rc;
+
+    struct up up = {.folder = &folder, .site = &site, .ports = &ports, .session = &session};
+    for (int i = 0; i <= LOCAL_NODES_MAX; i++)
+        up.daemons[i] = process_find(&folder, i);
+    int remembered = remembered_nodes(&up);
+    up.node_count = nodes >= 0 ? (int)nodes : up.daemons[0].pid ? remembered : MAX(remembered, 1);
+
+    sigemptyset(&up.interrupts);
+    sigaddset(&up.interrupts, SIGINT);
+    sigaddset(&up.interrupts, SIGTERM);
+    sigprocmask(SIG_BLOCK, &up.interrupts, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    if (start(&up, err) < 0) {
+        notice("%s", err->text);
+        undo(&up);
+        forget_absent_nodes(&up, remembered);
+        return 1;
+    }
+    site_commit(&site);
+    forget_absent_nodes(&up, up.node_count);
+    show_warnings(&up);
+    show_cluster(&up);
+    return 0;
+}
+
+const struct command up_command = {
+    .name = "up",
+    .summary = "Start a cluster on this machine, in the background",
+    .details =
+        "Starts a ResourceManager and NodeManagers on loopback, for you alone, and returns when they are\n"
+        "ready. Run again, it starts whichever daemon is not running, with the same ports and settings.\n",
+    .examples = "  heddle up\n"
+                "  heddle up --dir ./cluster --nodes 2 --set yarn.nodemanager.resource.memory-mb=4096\n"
+                "  heddle up --conf /etc/hadoop/conf\n",
+    .flags =
+        (const struct flag[]){
+            {"--dir", "DIR", "Keep the cluster's files here (default: heddle-UID in $TMPDIR or /tmp)", NULL},
+            {"--nodes", "N", "The number of NodeManagers (default: 1, or as many as last time)", NULL},
+            {"--conf", "DIR", "Take files and settings from DIR, but none of its addresses", NULL},
+            {"--set", "KEY=VALUE", "Set one key; may be repeated", NULL},
+            {0},
+        },
+    .run = run,
+};
