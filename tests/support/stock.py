@@ -174,7 +174,7 @@ class Daemon:
         return host, int(port)
 
 
-def _free_addresses(*keys: str) -> dict[str, str]:
+def free_addresses(*keys: str) -> dict[str, str]:
     """A free loopback port for each key. All are held until the last is chosen, so they differ."""
     addresses = {}
     with contextlib.ExitStack() as held:
@@ -243,7 +243,7 @@ def resource_manager(
     so that the pid is the JVM's.
     """
     directory = directory.absolute()
-    addresses = _free_addresses(
+    addresses = free_addresses(
         "yarn.resourcemanager.address",
         "yarn.resourcemanager.scheduler.address",
         "yarn.resourcemanager.resource-tracker.address",
@@ -280,7 +280,7 @@ def node_manager(
     site = {
         **{key: rm_site[key] for key in rm_site if key.startswith("yarn.resourcemanager.")},
         "yarn.nodemanager.hostname": _LOOPBACK,
-        **_free_addresses(
+        **free_addresses(
             "yarn.nodemanager.address",
             "yarn.nodemanager.localizer.address",
             "yarn.nodemanager.webapp.address",
