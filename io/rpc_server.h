@@ -49,10 +49,11 @@ void rpc_reply(struct rpc_call *call, const ProtobufCMessage *response);
 void rpc_fail(struct rpc_call *call, enum exception exception, const char *format, ...) PRINTF_LIKE(3, 4);
 
 struct rpc_limits {
-    size_t max_frame_bytes; /* ipc.maximum.data.length */
+    size_t max_frame_bytes; /* ipc.maximum.data.length. Zero means its default. */
     /* heddle.rpc.local-user: accept only live local connections that belong to this user or to root. */
     bool local_user_only;
     uid_t local_user;
+    int64_t handshake_ms; /* From the accept to the connection's context. Zero means 60 seconds. */
 };
 
 int rpc_limits_from_config(struct config *config, struct rpc_limits *limits, struct error *err);
@@ -75,5 +76,5 @@ int rpc_listen(struct endpoint *endpoint, struct error *err);
 /* Serves `listen_fd`, which stays the caller's. Servers on several loops may share one. */
 int rpc_server_new(struct loop *loop, int listen_fd, const struct rpc_server_options *options,
                    struct rpc_server **server, struct error *err);
-/* Closes the connections and frees the calls that are still unanswered. Accepts NULL. */
+/* Closes the connections and frees the calls that are still unanswered. Not for handlers. Accepts NULL. */
 void rpc_server_free(struct rpc_server *server);

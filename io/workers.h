@@ -10,7 +10,7 @@ struct workers;
 struct work {
     void (*run)(struct work *work);     /* On a worker thread. */
     void (*on_done)(struct work *work); /* Afterwards, on the loop's thread. */
-    bool cancelled;                     /* Set if `run` was skipped. */
+    bool cancelled; /* Set if `run` was skipped: by workers_free, or because no thread could start. */
     struct list link;
 };
 

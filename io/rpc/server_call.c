@@ -1,0 +1,206 @@
+/* The server's calls, from the frame to the reply. */
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+
+#include "io/rpc/server.h"
+
+enum { MAX_SPARE_CALLS = 512, MAX_SHOWN_NAME_BYTES = 200 };
+
+struct call {
+    struct list link;
+    struct rpc_call shown;
+    struct connection *connection;
+    struct call_tag tag;
+    size_t bytes;
+};
+
+/* A spare call keeps its arena's first block. */
+static struct call *call_new(struct connection *connection, const struct call_tag *tag)
+{
+    struct rpc_server *server = connection->server;
+    struct call *call = LIST_POP_ITEM(&server->spare_calls, struct call, link);
+    if (call) {
+        server->spare_call_count--;
+        ASAN_UNPOISON_MEMORY_REGION(call, sizeof(*call));
+    } else if (!(call = calloc(1, sizeof(*call)))) {
+        return NULL;
+    }
+    call->shown = (struct rpc_call){.user = connection->user ? connection->user : "",
+                                    .token = connection->token,
+                                    .arena = call->shown.arena};
+    call->connection = connection;
+    call->tag = *tag;
+    call->bytes = 0;
+    list_append(&server->calls, &call->link);
+    connection->call_count++;
+    return call;
+}
+
+static void call_free(struct call *call)
+{
+    ASAN_UNPOISON_MEMORY_REGION(call, sizeof(*call));
+    arena_fini(&call->shown.arena);
+    free(call);
+}
+
+static void call_end(struct call *call)
+{
+    struct connection *connection = call->connection;
+    struct rpc_server *server = connection->server;
+    connection->call_count--;
+    connection->call_bytes -= call->bytes;
+    list_remove(&call->link);
+    if (server->spare_call_count < MAX_SPARE_CALLS) {
+        arena_reset(&call->shown.arena);
+        /* At the front, so that the next call gets memory that is still in the cache. */
+        list_append(list_empty(&server->spare_calls) ? &server->spare_calls : server->spare_calls.next,
+                    &call->link);
+        server->spare_call_count++;
+        ASAN_POISON_MEMORY_REGION(&call->shown, sizeof(*call) - offsetof(struct call, shown));
+    } else {
+        call_free(call);
+    }
+    connection_review(connection);
+}
+
+void calls_free(struct rpc_server *server)
+{
+    LIST_EACH(call, &server->calls, struct call, link)
+        call_free(call);
+    LIST_EACH(call, &server->spare_calls, struct call, link)
+        call_free(call);
+}
+
+static void answer(struct call *call, const struct frame *frame)
+{
+    if (call->connection->stream)
+        frame_write(frame, stream_extend(call->connection->stream, frame->len));
+    call_end(call);
+}
+
+/* Changes `text`, which is NULL if memory ran out. */
+static void answer_failure(struct call *call, Pb__RpcResponseHeader__RpcErrorCode detail,
+                           enum exception exception, char *text)
+{
+    struct reply_header failure = {.status = PB__RPC_RESPONSE_HEADER__RPC_STATUS__ERROR,
+                                   .detail = detail,
+                                   .exception_class = text_bytes(exception_class(exception)),
+                                   .text = text_bytes(text ? text : "the server has no memory to say why")};
+    if (text)
+        text_make_valid(failure.text.data, failure.text.len);
+    struct frame frame;
+    frame_for_failure(&frame, &call->tag, &failure);
+    answer(call, &frame);
+}
+
+void rpc_reply(struct rpc_call *shown, const ProtobufCMessage *response)
+{
+    struct call *call = CONTAINER_OF(shown, struct call, shown);
+    struct frame frame;
+    frame_for_reply(&frame, &call->tag, response);
+    if (frame.len > INT32_MAX)
+        rpc_fail(shown, EXCEPTION_YARN, "the response, of %zu bytes, is too long to send", frame.len);
+    else
+        answer(call, &frame);
+}
+
+void rpc_fail(struct rpc_call *shown, enum exception exception, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    answer_failure(CONTAINER_OF(shown, struct call, shown), RPC_DETAIL(ERROR_APPLICATION), exception, text);
+}
+
+static const struct rpc_protocol *find_protocol(struct connection *connection, ProtobufCBinaryData name)
+{
+    const struct rpc_server_options *options = &connection->server->options;
+    if (connection->last_protocol && bytes_are(name, connection->last_protocol->name))
+        return connection->last_protocol;
+    connection->last_method = NULL;
+    for (size_t i = 0; i < options->protocol_count; i++)
+        if (bytes_are(name, options->protocols[i].name))
+            return connection->last_protocol = &options->protocols[i];
+    return NULL;
+}
+
+static const struct rpc_method *find_method(struct connection *connection,
+                                            const struct rpc_protocol *protocol, ProtobufCBinaryData name)
+{
+    if (connection->last_method && bytes_are(name, connection->last_method->name))
+        return connection->last_method;
+    for (size_t i = 0; i < protocol->method_count; i++)
+        if (bytes_are(name, protocol->methods[i].name))
+            return connection->last_method = &protocol->methods[i];
+    return NULL;
+}
+
+#define SHOWN_NAME(name) (int)MIN((name).len, MAX_SHOWN_NAME_BYTES), (name).data
+
+/* Answers the call and returns false if it has nowhere to go. Stock's own classes for an unknown name are
+ * IOExceptions, which YARN's clients retry when they are set up for failover. */
+static bool route(struct call *call, ProtobufCBinaryData protocol_name, ProtobufCBinaryData method_name)
+{
+    struct arena *arena = &call->shown.arena;
+    const struct rpc_protocol *protocol = find_protocol(call->connection, protocol_name);
+    if (!protocol)
+        answer_failure(
+            call, RPC_DETAIL(ERROR_NO_SUCH_PROTOCOL), EXCEPTION_YARN,
+            arena_printf(
+                arena, "Unknown protocol %.*s: Heddle does not serve it on this port, so it cannot run %.*s",
+                SHOWN_NAME(protocol_name), SHOWN_NAME(method_name)));
+    else if (protocol->needs_token && call->shown.token.len == 0)
+        answer_failure(
+            call, RPC_DETAIL(ERROR_APPLICATION), EXCEPTION_ACCESS_CONTROL,
+            arena_printf(arena, "SIMPLE authentication is not enabled: %s needs a token", protocol->name));
+    else if (!(call->shown.method = find_method(call->connection, protocol, method_name)))
+        answer_failure(call, RPC_DETAIL(ERROR_NO_SUCH_METHOD), EXCEPTION_YARN,
+                       arena_printf(arena, "Unknown method %.*s: Heddle does not offer it in %s",
+                                    SHOWN_NAME(method_name), protocol->name));
+    else
+        return true;
+    return false;
+}
+
+static bool decode(struct call *call)
+{
+    struct rpc_call *shown = &call->shown;
+    const ProtobufCMessageDescriptor *descriptor = shown->method->request;
+    call->bytes = shown->raw.len;
+    if (descriptor)
+        shown->request = frame_decode(descriptor, shown->raw, &shown->arena, &call->bytes);
+    call->connection->call_bytes += call->bytes;
+    if (shown->request || !descriptor)
+        return true;
+    if (shown->arena.failed) {
+        rpc_fail(shown, EXCEPTION_RETRIABLE, "the server is out of memory");
+        return false;
+    }
+    connection_refuse(call->connection, &call->tag, RPC_DETAIL(FATAL_DESERIALIZING_REQUEST),
+                      exception_class(EXCEPTION_YARN),
+                      "the request of %s is malformed, or too costly to decode", shown->method->name);
+    call_end(call);
+    return false;
+}
+
+void call_start(struct connection *connection, const struct call_tag *tag, struct cursor *content)
+{
+    ProtobufCBinaryData method, protocol;
+    bool has_method = frame_read_method(content, &method, &protocol);
+    ProtobufCBinaryData request = cursor_delimited(content);
+    if (!has_method || content->failed) {
+        CONNECTION_MALFORMED(connection, tag, "the call lacks a method, a protocol or a whole request");
+        return;
+    }
+    struct call *call = call_new(connection, tag);
+    if (!call) {
+        connection_finish(connection);
+        return;
+    }
+    call->shown.raw = request;
+    if (route(call, protocol, method) && decode(call))
+        call->shown.method->handle(&call->shown, connection->server->options.context);
+}

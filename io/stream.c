@@ -1,0 +1,285 @@
+#include "io/stream.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "io/loop/internal.h"
+
+enum { FINISH_PATIENCE_MS = 10000, MAX_UNHURRIED_BYTES = 16 * 1024, MAX_SEND_BYTES = 1 << 30 };
+
+struct stream {
+    struct channel channel;
+    const struct stream_handler *handler; /* NULL while finishing. */
+    void *context;
+    struct block *input;    /* What the handler has left. */
+    struct block *outgoing; /* Must not move: the kernel may be reading it. */
+    struct block *queued;   /* Follows `outgoing`. */
+    int error;
+    bool paused, input_is_news;
+    bool input_ended, end_reported, error_reported;
+    bool awaits_drain, congested, output_ended;
+    struct loop_timer patience; /* These two are for finishing. */
+    struct list finishing;
+};
+
+static struct block_cache *cache_of(struct stream *stream)
+{
+    return &stream->channel.loop->blocks;
+}
+
+/* Input that has arrived is still read, because it may say why the peer hung up. The shutdown makes sure that
+ * it ends. */
+static void fail(struct stream *stream, int error)
+{
+    if (!stream->error) {
+        stream->error = error;
+        shutdown(stream->channel.fd, SHUT_RDWR);
+    }
+    channel_touch(&stream->channel);
+}
+
+static void end_input(struct stream *stream, int error)
+{
+    stream->input_ended = true;
+    stream->channel.wants_input = false;
+    if (error < 0)
+        fail(stream, error);
+    channel_touch(&stream->channel);
+}
+
+static void deliver_kept_input(struct stream *stream)
+{
+    struct block *input = stream->input;
+    stream->input_is_news = false;
+    input->start += stream->handler->on_data(stream->context, input->bytes + input->start, block_len(input));
+    if (block_len(input) == 0)
+        block_release(cache_of(stream), &stream->input);
+}
+
+static void keep_input(struct stream *stream, const uint8_t *bytes, size_t len)
+{
+    uint8_t *at = block_extend(cache_of(stream), &stream->input, len);
+    if (at)
+        memcpy(at, bytes, len);
+    else
+        end_input(stream, -ENOMEM);
+}
+
+static void on_received(struct channel *channel, int result, const uint8_t *bytes)
+{
+    struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
+    size_t len = (size_t)result;
+    if (result <= 0) {
+        end_input(stream, result);
+    } else if (!stream->handler || stream->input_ended) {
+        return;
+    } else if (stream->input || stream->paused) {
+        keep_input(stream, bytes, len);
+        if (stream->input && !stream->paused)
+            deliver_kept_input(stream);
+    } else {
+        size_t used = stream->handler->on_data(stream->context, bytes, len);
+        if (used < len && stream->handler)
+            keep_input(stream, bytes + used, len - used);
+    }
+}
+
+static void on_sent(struct channel *channel, int result)
+{
+    struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
+    if (result > 0) {
+        stream->outgoing->start += (size_t)result;
+        if (!stream->handler)
+            loop_timer_start(channel->loop, &stream->patience, FINISH_PATIENCE_MS);
+    } else if (result != -EAGAIN) {
+        fail(stream, result < 0 ? result : -EPIPE);
+    }
+    stream->congested = block_len(stream->outgoing) > 0;
+    if (!stream->congested)
+        block_release(cache_of(stream), &stream->outgoing);
+    if (stream->outgoing || stream->queued || stream->awaits_drain || !stream->handler)
+        channel_touch(channel);
+}
+
+static void send_next(struct stream *stream)
+{
+    if (stream->channel.sending || stream->error)
+        return;
+    if (!stream->outgoing) {
+        stream->outgoing = stream->queued;
+        stream->queued = NULL;
+    }
+    struct block *block = stream->outgoing;
+    if (!block)
+        return;
+    bool is_awaited = stream->awaits_drain || stream->queued || !stream->handler;
+    bool unhurried = !is_awaited && !stream->congested && block_len(block) <= MAX_UNHURRIED_BYTES;
+    stream->channel.loop->backend->send(&stream->channel, block->bytes + block->start,
+                                        MIN(block_len(block), MAX_SEND_BYTES), unhurried);
+}
+
+/* Makes at most one callback, since that may change everything, and says whether it did. */
+static bool tell_handler(struct stream *stream)
+{
+    if (stream->error_reported)
+        return false;
+    if (stream->input_is_news && stream->input && !stream->paused) {
+        deliver_kept_input(stream);
+    } else if (stream->error && (stream->input_ended || stream->paused)) {
+        stream->error_reported = true;
+        stream->handler->on_end(stream->context, stream->error);
+    } else if (stream->input_ended && !stream->paused && !stream->end_reported) {
+        stream->end_reported = true;
+        stream->handler->on_end(stream->context, 0);
+    } else if (stream->awaits_drain && !stream->error && stream_unsent_bytes(stream) == 0) {
+        stream->awaits_drain = false;
+        stream->handler->on_drained(stream->context);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void continue_finishing(struct stream *stream)
+{
+    bool drained = stream_unsent_bytes(stream) == 0;
+    if (stream->error || (drained && stream->input_ended)) {
+        stream_close(stream);
+    } else if (drained && !stream->output_ended) {
+        stream->output_ended = true;
+        shutdown(stream->channel.fd, SHUT_WR);
+    }
+}
+
+static void settle(struct channel *channel)
+{
+    struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
+    if (!stream->handler) {
+        continue_finishing(stream);
+    } else if (tell_handler(stream)) {
+        channel_touch(channel);
+        return;
+    }
+    if (channel->closed)
+        return;
+    send_next(stream);
+    channel->wants_input = !stream->paused && !stream->input_ended;
+    int rc = channel->loop->backend->update(channel);
+    if (rc < 0 && !(stream->error && stream->input_ended))
+        end_input(stream, rc);
+}
+
+static void release(struct channel *channel)
+{
+    struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
+    close(channel->fd);
+    block_release(cache_of(stream), &stream->input);
+    block_release(cache_of(stream), &stream->outgoing);
+    block_release(cache_of(stream), &stream->queued);
+    free(stream);
+}
+
+static const struct channel_type stream_type = {
+    .input = INPUT_BYTES, .on_input = on_received, .on_sent = on_sent, .settle = settle, .release = release};
+
+struct stream *stream_new(struct loop *loop, int fd, const struct stream_handler *handler, void *context)
+{
+    struct stream *stream = malloc(sizeof(*stream));
+    if (!stream) {
+        close(fd);
+        return NULL;
+    }
+    *stream = (struct stream){.handler = handler, .context = context};
+    channel_init(&stream->channel, &stream_type, loop, fd);
+    channel_touch(&stream->channel);
+    return stream;
+}
+
+void stream_close(struct stream *stream)
+{
+    if (!stream)
+        return;
+    struct channel *channel = &stream->channel;
+    if (channel->sending)
+        channel->loop->backend->submit(channel->loop);
+    else if (stream->queued && !stream->outgoing)
+        send(channel->fd, stream->queued->bytes, block_len(stream->queued), MSG_DONTWAIT | MSG_NOSIGNAL);
+    /* The peer learns now, but the number stays taken until no operation can refer to it. */
+    shutdown(channel->fd, SHUT_RDWR);
+    stream->handler = NULL;
+    loop_timer_cancel(channel->loop, &stream->patience);
+    list_remove(&stream->finishing);
+    channel_close(channel);
+}
+
+static void on_patience_over(struct loop_timer *timer)
+{
+    stream_close(CONTAINER_OF(timer, struct stream, patience));
+}
+
+void stream_finish(struct stream *stream)
+{
+    struct loop *loop = stream->channel.loop;
+    stream->handler = NULL;
+    stream->paused = false;
+    stream->patience.on_due = on_patience_over;
+    loop_timer_start(loop, &stream->patience, FINISH_PATIENCE_MS);
+    list_append(&loop->finishing_streams, &stream->finishing);
+    channel_touch(&stream->channel);
+}
+
+void stream_close_finishing(struct loop *loop)
+{
+    LIST_EACH(stream, &loop->finishing_streams, struct stream, finishing)
+        stream_close(stream);
+}
+
+uint8_t *stream_extend(struct stream *stream, size_t len)
+{
+    if (stream->error || len == 0)
+        return NULL;
+    uint8_t *at = block_extend(cache_of(stream), &stream->queued, len);
+    if (!at)
+        end_input(stream, -ENOMEM);
+    channel_touch(&stream->channel);
+    return at;
+}
+
+void stream_write(struct stream *stream, const void *bytes, size_t len)
+{
+    uint8_t *at = stream_extend(stream, len);
+    if (at)
+        memcpy(at, bytes, len);
+}
+
+size_t stream_unsent_bytes(const struct stream *stream)
+{
+    return block_len(stream->outgoing) + block_len(stream->queued);
+}
+
+void stream_await_drain(struct stream *stream)
+{
+    stream->awaits_drain = true;
+    channel_touch(&stream->channel);
+}
+
+void stream_pause(struct stream *stream)
+{
+    stream->paused = true;
+    channel_touch(&stream->channel);
+}
+
+void stream_resume(struct stream *stream)
+{
+    if (!stream->paused)
+        return;
+    stream->paused = false;
+    stream->input_is_news = true;
+    channel_touch(&stream->channel);
+}
+
+int stream_fd(const struct stream *stream)
+{
+    return stream->channel.fd;
+}
