@@ -1,0 +1,329 @@
+#include "perf/load/master.h"
+
+#include "common/clock.h"
+#include "common/table.h"
+#include "proto/convert.h"
+#include "proto/master.pb-c.h"
+
+/* Spark's defaults, and the priority of its default resource profile. */
+enum { FIRST_POLL_MS = 200, IDLE_POLL_MS = 3000, PRIORITY = 0, FINISH_RETRY_MS = 100 };
+
+struct ask {
+    struct list link;
+    int64_t missing, run_ms, due_ns;
+    int64_t poll_ms; /* Or POLL_AS_SPARK. */
+    bool sent;
+    struct tally *tally; /* Of the phase in which it was due. */
+};
+
+struct master {
+    struct master_options options;
+    struct run *run;
+    struct id_text name;
+    struct rpc_client *rm;
+    int32_t response_id;
+    bool busy, finishing;
+
+    struct list asks;
+    bool owes_zero; /* Stock's client repeats a met ask with a count of zero. */
+    /* By hash_u64 of the container number. The item is only a mark: one of the two below. */
+    struct table containers;
+    int64_t tasks;
+
+    struct loop_timer poll;
+    int64_t call_due_ns;
+    int64_t backoff_ms;
+};
+
+static char standing_mark, task_mark;
+
+static struct ask *first_ask(const struct master *master)
+{
+    return LIST_HEAD_ITEM(&master->asks, struct ask, link);
+}
+
+static void wake_at(struct master *master, int64_t due_ns)
+{
+    master->call_due_ns = due_ns;
+    loop_timer_start_at_ns(master->run->loop, &master->poll, due_ns);
+}
+
+static void take_grant(struct master *master, const Pb__Container *container)
+{
+    struct run *run = master->run;
+    struct ask *ask = first_ask(master);
+    struct container_id id = container_id_from_wire(container->id);
+    uint64_t hash = hash_u64((uint64_t)id.number);
+    struct resource size;
+    const char *fault = NULL;
+    if (!ask || !ask->sent)
+        fault = "was not asked for";
+    else if (!app_id_equal(id.attempt.app, master->options.app))
+        fault = "is another application's";
+    else if (table_find(&master->containers, hash, NULL, NULL))
+        fault = "was granted before";
+    else if (resource_from_wire(container->resource, &resource_types_basic, &size, NULL) < 0 ||
+             !resource_fits(&run->options->container_size, &size))
+        fault = "is smaller than what was asked for";
+    else if (!container->priority || container->priority->priority != PRIORITY)
+        fault = "has the wrong priority";
+    else if (!container->container_token || container->container_token->password.len == 0)
+        fault = "has no signed token";
+    else if (table_add(&master->containers, hash, ask->run_ms == RUNS_FOR_EVER ? &standing_mark : &task_mark))
+        fault = "finds the generator out of memory";
+    if (fault) {
+        run_fail(run, "%s got %s, which %s", master->name.text, container_id_text(id).text, fault);
+        return;
+    }
+
+    nodes_start_container(master->options.nodes, container->nodeid, id, &size, ask->run_ms);
+    run->tally->counts[COUNT_GRANTED]++;
+    master->options.census->wanted--;
+    master->options.census->tasks += ask->run_ms != RUNS_FOR_EVER;
+    master->tasks += ask->run_ms != RUNS_FOR_EVER;
+    if (--ask->missing > 0)
+        return;
+    tally_time_since(ask->tally, LATENCY_GRANT, ask->due_ns);
+    master->owes_zero = true;
+    free(LIST_POP_ITEM(&master->asks, struct ask, link));
+}
+
+static void take_exit(struct master *master, const Pb__ContainerStatus *status)
+{
+    struct container_id id = container_id_from_wire(status->container_id);
+    uint64_t hash = hash_u64((uint64_t)id.number);
+    const char *mark = table_find(&master->containers, hash, NULL, NULL);
+    if (mark != &task_mark || status->exit_status != 0 ||
+        !app_id_equal(id.attempt.app, master->options.app)) {
+        run_fail(master->run, "%s was told that %s%s ended with %d: %s", master->name.text,
+                 container_id_text(id).text, mark ? "" : ", which it does not hold,", status->exit_status,
+                 status->diagnostics);
+        return;
+    }
+    table_remove(&master->containers, hash, mark);
+    master->tasks--;
+    master->options.census->tasks--;
+    master->run->tally->counts[COUNT_COMPLETED]++;
+}
+
+static void schedule_next_call(struct master *master)
+{
+    const struct ask *ask = first_ask(master);
+    int64_t delay_ms = IDLE_POLL_MS;
+    if (master->finishing || (ask && !ask->sent)) {
+        delay_ms = 0;
+    } else if (ask && ask->poll_ms != POLL_AS_SPARK) {
+        delay_ms = ask->poll_ms;
+    } else if (ask || master->options.blocked) {
+        delay_ms = master->backoff_ms;
+        master->backoff_ms = MIN(2 * delay_ms, IDLE_POLL_MS);
+    }
+    master->busy = false;
+    wake_at(master, clock_monotonic_ns() + delay_ms * NS_PER_MS);
+}
+
+static void on_allocated(void *context, const struct rpc_result *result)
+{
+    struct master *master = context;
+    struct run *run = master->run;
+    const Pb__AllocateResponse *reply = run_response(run, result, master->name.text, "allocate");
+    if (!reply)
+        return;
+    run->tally->counts[COUNT_ALLOCATES]++;
+    tally_time_since(run->tally, LATENCY_ALLOCATE, master->call_due_ns);
+    if (reply->has_a_m_command)
+        run_fail(run, "%s was told to register again or to shut down", master->name.text);
+    if (reply->response_id != ++master->response_id)
+        run_fail(run, "%s expected reply %d and got %d", master->name.text, master->response_id,
+                 reply->response_id);
+    const Pb__Token *token = reply->am_rm_token;
+    if (token && rpc_client_set_token(master->rm, token->identifier, token->password) < 0)
+        run_fail(run, "out of memory");
+    for (size_t i = 0; i < reply->n_allocated_containers; i++)
+        take_grant(master, reply->allocated_containers[i]);
+    for (size_t i = 0; i < reply->n_completed_container_statuses; i++)
+        take_exit(master, reply->completed_container_statuses[i]);
+    for (size_t i = 0; i < reply->n_updated_nodes; i++)
+        if (reply->updated_nodes[i]->node_state != PB__NODE_STATE__NS_RUNNING)
+            run_fail(run, "%s was told that a node is unusable", master->name.text);
+    schedule_next_call(master);
+}
+
+static void add_request(Pb__AllocateRequest *request, const struct resource *size, const char *place,
+                        int64_t count, bool may_use_place, struct arena *arena)
+{
+    struct {
+        Pb__ResourceRequest ask;
+        Pb__Priority priority;
+        Pb__Resource size;
+        Pb__ExecutionTypeRequest type;
+    } *wire = arena_alloc(arena, sizeof(*wire));
+    if (!wire)
+        return;
+    pb__resource_request__init(&wire->ask);
+    wire->ask.priority = wire_priority(&wire->priority, PRIORITY);
+    wire->ask.resource_name = (char *)place;
+    wire->ask.capability = wire_resource_in_full(&wire->size, &resource_types_basic, size, arena);
+    PB_SET(&wire->ask, num_containers, (int32_t)count);
+    PB_SET(&wire->ask, relax_locality, may_use_place);
+    pb__execution_type_request__init(&wire->type);
+    PB_SET(&wire->type, execution_type, PB__EXECUTION_TYPE__GUARANTEED);
+    PB_SET(&wire->type, enforce_execution_type, false);
+    wire->ask.execution_type_request = &wire->type;
+    PB_SET(&wire->ask, allocation_request_id, 0);
+    request->ask[request->n_ask++] = &wire->ask;
+}
+
+static void allocate(struct master *master)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct resource *size = &master->run->options->container_size;
+    Pb__ResourceBlacklistRequest blacklist = PB__RESOURCE_BLACKLIST_REQUEST__INIT;
+    Pb__AllocateRequest request = PB__ALLOCATE_REQUEST__INIT;
+    request.ask = (Pb__ResourceRequest *[3]){0};
+    request.blacklist_request = &blacklist;
+    PB_SET(&request, response_id, master->response_id);
+    PB_SET(&request, progress, 0.1F);
+
+    struct ask *ask = first_ask(master);
+    if (master->options.blocked && master->response_id == 0) {
+        add_request(&request, size, ABSENT_HOST, 1, true, &arena);
+        add_request(&request, size, "/default-rack", 1, false, &arena);
+        add_request(&request, size, "*", 1, false, &arena);
+    } else if (ask && !ask->sent) {
+        add_request(&request, size, "*", ask->missing, true, &arena);
+        ask->sent = true;
+        master->backoff_ms = FIRST_POLL_MS;
+    } else if (master->owes_zero) {
+        add_request(&request, size, "*", 0, true, &arena);
+    }
+    master->owes_zero = false;
+    if (arena.failed)
+        run_fail(master->run, "out of memory");
+    else
+        run_call(master->run, master->rm, "allocate", &request.base, &pb__allocate_response__descriptor,
+                 on_allocated, master);
+}
+
+static void on_finished(void *context, const struct rpc_result *result)
+{
+    struct master *master = context;
+    const Pb__FinishApplicationMasterResponse *reply =
+        run_response(master->run, result, master->name.text, "finishApplicationMaster");
+    if (reply && reply->isunregistered)
+        master->options.census->registered--;
+    else if (reply)
+        wake_at(master, clock_monotonic_ns() + FINISH_RETRY_MS * NS_PER_MS);
+}
+
+static void call(struct master *master)
+{
+    loop_timer_cancel(master->run->loop, &master->poll);
+    master->busy = true;
+    if (!master->finishing) {
+        allocate(master);
+        return;
+    }
+    Pb__FinishApplicationMasterRequest request = PB__FINISH_APPLICATION_MASTER_REQUEST__INIT;
+    PB_SET(&request, final_application_status, PB__FINAL_APPLICATION_STATUS__APP_SUCCEEDED);
+    run_call(master->run, master->rm, "finishApplicationMaster", &request.base,
+             &pb__finish_application_master_response__descriptor, on_finished, master);
+}
+
+static void on_poll(struct loop_timer *timer)
+{
+    struct master *master = CONTAINER_OF(timer, struct master, poll);
+    tally_time_since(master->run->tally, LATENCY_LATENESS, master->call_due_ns);
+    call(master);
+}
+
+static void call_unless_busy(struct master *master, int64_t due_ns)
+{
+    if (master->busy)
+        return;
+    master->call_due_ns = due_ns;
+    call(master);
+}
+
+void master_ask(struct master *master, int64_t count, int64_t run_ms, int64_t due_ns)
+{
+    struct run *run = master->run;
+    struct ask *ask = malloc(sizeof(*ask));
+    if (!ask) {
+        run_fail(run, "out of memory");
+        return;
+    }
+    *ask = (struct ask){
+        .missing = count,
+        .run_ms = run_ms,
+        .due_ns = due_ns,
+        .poll_ms = run->phase->poll_ms,
+        .tally = run->tally,
+    };
+    list_append(&master->asks, &ask->link);
+    master->options.census->wanted += count;
+    run->tally->counts[COUNT_ASKS]++;
+    if (first_ask(master) == ask)
+        call_unless_busy(master, due_ns);
+}
+
+void master_hurry(struct master *master)
+{
+    /* An extra poll would shorten the wait of an unmet ask, which is being measured. */
+    if (master->tasks > 0 && !first_ask(master))
+        call_unless_busy(master, clock_monotonic_ns());
+}
+
+void master_finish(struct master *master)
+{
+    master->finishing = true;
+    call_unless_busy(master, clock_monotonic_ns());
+}
+
+static void on_registered(void *context, const struct rpc_result *result)
+{
+    struct master *master = context;
+    if (!run_response(master->run, result, master->name.text, "registerApplicationMaster"))
+        return;
+    master->options.census->registered++;
+    master->busy = false;
+    call_unless_busy(master, clock_monotonic_ns());
+    master->options.on_registered(master->options.context);
+}
+
+struct master *master_new(const struct master_options *options, const Pb__Token *token)
+{
+    struct master *master = malloc(sizeof(*master));
+    if (!master) {
+        run_fail(options->run, "out of memory");
+        return NULL;
+    }
+    *master = (struct master){
+        .options = *options,
+        .run = options->run,
+        .name = app_id_text(options->app),
+        .rm = run_connect(options->run, RM_SERVICE_SCHEDULER, token),
+        .busy = true,
+        .poll.on_due = on_poll,
+        .backoff_ms = FIRST_POLL_MS,
+    };
+    Pb__RegisterApplicationMasterRequest request = PB__REGISTER_APPLICATION_MASTER_REQUEST__INIT;
+    request.host = "127.0.0.1";
+    PB_SET(&request, rpc_port, -1);
+    request.tracking_url = "";
+    run_call(master->run, master->rm, "registerApplicationMaster", &request.base,
+             &pb__register_application_master_response__descriptor, on_registered, master);
+    return master;
+}
+
+void master_free(struct master *master)
+{
+    if (!master)
+        return;
+    LIST_EACH(ask, &master->asks, struct ask, link)
+        free(ask);
+    loop_timer_cancel(master->run->loop, &master->poll);
+    rpc_client_free(master->rm);
+    table_fini(&master->containers);
+    free(master);
+}

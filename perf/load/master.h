@@ -1,0 +1,39 @@
+/* One fake ApplicationMaster: it registers with its token, calls allocate as Spark does, and checks the
+ * replies.
+ *
+ * An ask states the total still wanted, so one that is changed while grants are on their way gets too many.
+ * To keep the count exact, a master has one ask with the ResourceManager at a time. Later ones queue here,
+ * and that wait is part of their latency. */
+#pragma once
+
+#include "perf/load/nodes.h"
+
+struct master;
+
+/* Sums over the masters that share it. */
+struct master_census {
+    int64_t registered;
+    int64_t wanted; /* Containers asked for and not yet granted, other than those of blocked asks. */
+    int64_t tasks;  /* Containers that end by themselves, and whose exit has not yet been delivered. */
+};
+
+struct master_options {
+    struct run *run;
+    struct nodes *nodes;
+    struct master_census *census;
+    struct app_id app;
+    bool blocked; /* It asks at once for a container on ABSENT_HOST and nowhere else. */
+    void (*on_registered)(void *context);
+    void *context;
+};
+
+/* Starts to register. Fails the run and returns NULL on failure. */
+struct master *master_new(const struct master_options *options, const Pb__Token *token);
+void master_free(struct master *master);
+
+/* Asks for containers anywhere, which run for `run_ms` or RUNS_FOR_EVER. */
+void master_ask(struct master *master, int64_t count, int64_t run_ms, int64_t due_ns);
+/* Polls now, if an exit has yet to be delivered. */
+void master_hurry(struct master *master);
+/* Unregisters, which leaves the containers for the ResourceManager to clean up. */
+void master_finish(struct master *master);
