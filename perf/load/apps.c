@@ -86,6 +86,7 @@ static void on_new_id(void *context, const struct rpc_result *result)
     submission.queue = (char *)options->queues[(size_t)(app - apps->app) % options->queue_count];
     submission.am_container_spec = &nothing_to_launch;
     PB_SET(&submission, unmanaged_am, true);
+    PB_SET(&submission, maxappattempts, 1);
     Pb__SubmitApplicationRequest request = PB__SUBMIT_APPLICATION_REQUEST__INIT;
     request.application_submission_context = &submission;
     run_call(apps->run, apps->client, "submitApplication", &request.base,

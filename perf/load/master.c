@@ -16,6 +16,10 @@ struct ask {
     struct tally *tally; /* Of the phase in which it was due. */
 };
 
+struct held {
+    bool is_task;
+};
+
 struct master {
     struct master_options options;
     struct run *run;
@@ -25,17 +29,14 @@ struct master {
     bool busy, finishing;
 
     struct list asks;
-    bool owes_zero; /* Stock's client repeats a met ask with a count of zero. */
-    /* By hash_u64 of the container number. The item is only a mark: one of the two below. */
-    struct table containers;
+    bool owes_zero;          /* Stock's client repeats a met ask with a count of zero. */
+    struct table containers; /* Of struct held, by hash_u64 of the container's number. */
     int64_t tasks;
 
     struct loop_timer poll;
     int64_t call_due_ns;
     int64_t backoff_ms;
 };
-
-static char standing_mark, task_mark;
 
 static struct ask *first_ask(const struct master *master)
 {
@@ -46,6 +47,19 @@ static void wake_at(struct master *master, int64_t due_ns)
 {
     master->call_due_ns = due_ns;
     loop_timer_start_at_ns(master->run->loop, &master->poll, due_ns);
+}
+
+static void hold(struct master *master, uint64_t hash, bool is_task)
+{
+    struct held *held = malloc(sizeof(*held));
+    if (!held || table_add(&master->containers, hash, held) < 0) {
+        free(held);
+        run_fail(master->run, "out of memory");
+        return;
+    }
+    held->is_task = is_task;
+    master->tasks += is_task;
+    master->options.census->tasks += is_task;
 }
 
 static void take_grant(struct master *master, const Pb__Container *container)
@@ -69,8 +83,6 @@ static void take_grant(struct master *master, const Pb__Container *container)
         fault = "has the wrong priority";
     else if (!container->container_token || container->container_token->password.len == 0)
         fault = "has no signed token";
-    else if (table_add(&master->containers, hash, ask->run_ms == RUNS_FOR_EVER ? &standing_mark : &task_mark))
-        fault = "finds the generator out of memory";
     if (fault) {
         run_fail(run, "%s got %s, which %s", master->name.text, container_id_text(id).text, fault);
         return;
@@ -79,8 +91,7 @@ static void take_grant(struct master *master, const Pb__Container *container)
     nodes_start_container(master->options.nodes, container->nodeid, id, &size, ask->run_ms);
     run->tally->counts[COUNT_GRANTED]++;
     master->options.census->wanted--;
-    master->options.census->tasks += ask->run_ms != RUNS_FOR_EVER;
-    master->tasks += ask->run_ms != RUNS_FOR_EVER;
+    hold(master, hash, ask->run_ms != RUNS_FOR_EVER);
     if (--ask->missing > 0)
         return;
     tally_time_since(ask->tally, LATENCY_GRANT, ask->due_ns);
@@ -92,15 +103,16 @@ static void take_exit(struct master *master, const Pb__ContainerStatus *status)
 {
     struct container_id id = container_id_from_wire(status->container_id);
     uint64_t hash = hash_u64((uint64_t)id.number);
-    const char *mark = table_find(&master->containers, hash, NULL, NULL);
-    if (mark != &task_mark || status->exit_status != 0 ||
+    struct held *held = table_find(&master->containers, hash, NULL, NULL);
+    if (!held || !held->is_task || status->exit_status != 0 ||
         !app_id_equal(id.attempt.app, master->options.app)) {
         run_fail(master->run, "%s was told that %s%s ended with %d: %s", master->name.text,
-                 container_id_text(id).text, mark ? "" : ", which it does not hold,", status->exit_status,
+                 container_id_text(id).text, held ? "" : ", which it does not hold,", status->exit_status,
                  status->diagnostics);
         return;
     }
-    table_remove(&master->containers, hash, mark);
+    table_remove(&master->containers, hash, held);
+    free(held);
     master->tasks--;
     master->options.census->tasks--;
     master->run->tally->counts[COUNT_COMPLETED]++;
@@ -324,6 +336,8 @@ void master_free(struct master *master)
         free(ask);
     loop_timer_cancel(master->run->loop, &master->poll);
     rpc_client_free(master->rm);
+    TABLE_EACH(held, &master->containers, struct held)
+        free(held);
     table_fini(&master->containers);
     free(master);
 }
