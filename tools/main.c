@@ -5,9 +5,24 @@
 #include "tools/cli/command.h"
 #include "tools/cli/text.h"
 
-extern const struct command up_command, down_command;
+/* In the order of `heddle --help`. NAME stands for NAME_command, which one file defines. */
+#define COMMANDS(ROW)                                                                                        \
+    ROW(up)                                                                                                  \
+    ROW(down)                                                                                                \
+    ROW(run)                                                                                                 \
+    ROW(apps)                                                                                                \
+    ROW(nodes)                                                                                               \
+    ROW(queues)                                                                                              \
+    ROW(usage)                                                                                               \
+    ROW(logs)                                                                                                \
+    ROW(kill)                                                                                                \
+    ROW(master)                                                                                              \
+    ROW(task)
 
-static const struct command *const commands[] = {&up_command, &down_command};
+#define DECLARE(name) extern const struct command name##_command;
+#define ADDRESS(name) &name##_command,
+COMMANDS(DECLARE)
+static const struct command *const commands[] = {COMMANDS(ADDRESS)};
 
 static void print_overview(FILE *out)
 {
@@ -35,7 +50,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int run_command(const struct command *command, const char *const *words, size_t count)
+static int invoke(const struct command *command, const char *const *words, size_t count)
 {
     AUTO_ARENA struct arena arena = {0};
     struct args args;
@@ -74,7 +89,7 @@ static int dispatch(const char *const *words, size_t count)
     if (!command)
         return 2;
     if (!wants_help)
-        return run_command(command, words + 1, count - 1);
+        return invoke(command, words + 1, count - 1);
     command_print_help(command);
     return 0;
 }

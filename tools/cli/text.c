@@ -1,7 +1,6 @@
 #include "tools/cli/text.h"
 
 #include <locale.h>
-#include <stdarg.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -106,29 +105,28 @@ const char *text_shell_word(struct arena *arena, const char *text)
     return word.failed ? "" : text_or_empty(copy);
 }
 
-void notice_format(struct buf *out, const char *message)
+void notice_format(struct buf *out, const char *format, va_list arguments)
 {
-    const char *lead = "heddle: ";
+    char message[8192];
+    vsnprintf(message, sizeof(message), format, arguments);
+    const char *lead = "heddle: ", *line = message;
     do {
-        size_t len = strcspn(message, "\n");
+        size_t len = strcspn(line, "\n");
         buf_puts(out, lead);
-        escape_bytes(out, (const uint8_t *)message, len);
+        escape_bytes(out, (const uint8_t *)line, len);
         buf_puts(out, "\n");
-        message += len + strspn(message + len, "\n");
+        line += len + strspn(line + len, "\n");
         lead = "    ";
-    } while (*message);
+    } while (*line);
 }
 
 void notice(const char *format, ...)
 {
-    char message[8192];
+    AUTO_BUF struct buf line = {0};
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
+    notice_format(&line, format, arguments);
     va_end(arguments);
-
-    AUTO_BUF struct buf line = {0};
-    notice_format(&line, message);
     fflush(stdout);
     fputs(line.failed ? "heddle: out of memory\n" : buf_text(&line), stderr);
 }

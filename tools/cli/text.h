@@ -1,6 +1,8 @@
 /* Other people's text, made safe for a terminal, a shell or a format that insists on UTF-8. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "common/arena.h"
 #include "common/buf.h"
 
@@ -17,7 +19,7 @@ size_t text_escape(struct buf *out, const char *text);
 const char *text_shell_word(struct arena *arena, const char *text);
 
 /* Appends "heddle: ", the escaped message and a newline. Further lines of the message are indented. */
-void notice_format(struct buf *out, const char *message);
+void notice_format(struct buf *out, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 /* Writes such a message to standard error. */
 void notice(const char *format, ...) PRINTF_LIKE(1, 2);
 

@@ -79,25 +79,24 @@ void session_close(struct session *session)
     *session = (struct session){0};
 }
 
-int session_explain(const struct session *session, const struct rpc_result *result, struct error *err)
+int session_call(const struct session *session, enum session_protocol protocol, const char *method,
+                 const ProtobufCMessage *request, const ProtobufCMessageDescriptor *descriptor,
+                 struct arena *arena, void *response, struct error *err)
 {
-    const char *message = text_or_empty(result->message);
-    if (result->status != -EREMOTE)
-        return error_set(err, result->status, "no ResourceManager answers at %s, which %s names: %s",
+    struct rpc_result result;
+    struct rpc_client *client = protocol == SESSION_YARN ? session->yarn : session->heddle;
+    int rc = rpc_client_call_wait(client, method, request, descriptor, arena, &result);
+    if (rc == 0) {
+        memcpy(response, &result.response, sizeof(result.response));
+        return 0;
+    }
+    const char *message = text_or_empty(result.message);
+    if (rc != -EREMOTE)
+        return error_set(err, rc == -ENOENT ? -EHOSTUNREACH : rc,
+                         "no ResourceManager answers at %s, the address in %s: %s",
                          endpoint_text(&session->rm).text, session->origin, message);
     /* A Java server appends its stack. */
     const char *stack = strstr(message, "\n\tat ");
-    return error_set(err, result->exception == EXCEPTION_APP_NOT_FOUND ? -ENOENT : -EREMOTE, "%.*s",
+    return error_set(err, result.exception == EXCEPTION_APP_NOT_FOUND ? -ENOENT : -EREMOTE, "%.*s",
                      stack ? (int)(stack - message) : (int)strlen(message), message);
-}
-
-int session_call(struct session *session, struct rpc_client *client, const char *method,
-                 const ProtobufCMessage *request, const ProtobufCMessageDescriptor *descriptor,
-                 void *response, struct error *err)
-{
-    struct rpc_result result;
-    if (rpc_client_call_wait(client, method, request, descriptor, session->arena, &result) < 0)
-        return session_explain(session, &result, err);
-    memcpy(response, &result.response, sizeof(result.response));
-    return 0;
 }

@@ -5,8 +5,10 @@
 #include "io/rpc_client.h"
 #include "tools/cli/command.h"
 
+enum session_protocol { SESSION_YARN, SESSION_HEDDLE };
+
 struct session {
-    struct arena *arena; /* Holds the strings here, and every reply of session_call. */
+    struct arena *arena; /* Holds the strings here. */
     struct config *config;
     struct endpoint rm;
     const char *user;
@@ -23,14 +25,18 @@ int session_open(struct session *session, const struct args *args, struct error 
 int session_open_conf(struct session *session, const char *conf_dir, struct arena *arena, struct error *err);
 void session_close(struct session *session);
 
-/* Calls through `client`, one of the session's two, and waits. `response` is the address of a pointer to the
- * type that `descriptor` describes. Fails with -ENOENT for an unknown application, and with -EREMOTE for any
- * other refusal. */
-int session_call(struct session *session, struct rpc_client *client, const char *method,
+/* Calls the ResourceManager and waits. `response` is the address of a pointer to the type that `descriptor`
+ * describes, which is put in `arena`. Fails with -ENOENT for an unknown application, with -EREMOTE for any
+ * other refusal, and otherwise with the reason that no answer came. */
+int session_call(const struct session *session, enum session_protocol protocol, const char *method,
                  const ProtobufCMessage *request, const ProtobufCMessageDescriptor *descriptor,
-                 void *response, struct error *err);
-/* Words a failed call to the ResourceManager as session_call does. */
-int session_explain(const struct session *session, const struct rpc_result *result, struct error *err);
+                 struct arena *arena, void *response, struct error *err);
+
+/* Whether a failure of session_call is the ResourceManager's answer. */
+static inline bool session_was_refused(int rc)
+{
+    return rc == -EREMOTE || rc == -ENOENT;
+}
 
 /* A client of a NodeManager's log protocol on the session's loop, or NULL without memory. */
 struct rpc_client *session_node_client(const struct session *session, const struct endpoint *node);

@@ -1,0 +1,48 @@
+/* heddle run-task: the first moment of a task's container, which then becomes the user's program. */
+#include <string.h>
+
+#include "tools/cli/command.h"
+#include "tools/cli/text.h"
+#include "tools/run/job.h"
+
+static char *text_of(struct arena *arena, ProtobufCBinaryData bytes)
+{
+    return arena_printf(arena, "%.*s", (int)bytes.len, bytes.len ? (const char *)bytes.data : "");
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    Pb__RunJob *job;
+    Pb__Credentials *credentials;
+    int rc = job_load(args->arena, &job, &credentials, err);
+    if (rc < 0)
+        return rc;
+
+    char **argv = ARENA_ARRAY(args->arena, char *, job->n_arguments + 1);
+    for (size_t i = 0; argv && i < job->n_arguments; i++)
+        argv[i] = text_of(args->arena, job->arguments[i]);
+    for (size_t i = 0; rc == 0 && i < job->n_environment; i++) {
+        char *pair = text_of(args->arena, job->environment[i]);
+        rc = pair ? putenv(pair) : -1;
+    }
+    char count[16];
+    snprintf(count, sizeof(count), "%u", job->task_count);
+    if (rc != 0 || !argv || args->arena->failed || setenv("HEDDLE_TASK_INDEX", args->operands[0], 1) < 0 ||
+        setenv("HEDDLE_TASK_COUNT", count, 1) < 0)
+        return error_sys(err, -ENOMEM, "prepare the task");
+
+    execvp(argv[0], argv);
+    int cause = errno;
+    bool may_be_misplaced = cause == ENOENT && argv[0][0] != '/' && strchr(argv[0], '/');
+    notice("cannot run %s: %s%s", argv[0], strerror(cause),
+           may_be_misplaced ? "; a task starts in a folder of its own, so send the program with --file" : "");
+    return cause == ENOENT ? 127 : 126; /* As a shell does. */
+}
+
+const struct command task_command = {
+    .name = JOB_TASK_COMMAND,
+    .operands = "INDEX",
+    .details = "`heddle run` starts this in the container of each task.\n",
+    .operand_count = 1,
+    .run = run,
+};

@@ -1,0 +1,20 @@
+/* Hands a job of `heddle run` to the ResourceManager. */
+#pragma once
+
+#include "common/buf.h"
+#include "tools/client/queries.h"
+
+struct submission {
+    Pb__RunJob *job;
+    const char *name, *queue;
+};
+
+/* Refuses tasks that the cluster would never grant, and gives their extra resources its units. */
+int submission_prepare(const struct session *session, struct submission *submission, struct app_id *app,
+                       struct error *err);
+int submission_send(const struct session *session, const struct submission *submission, struct app_id app,
+                    struct error *err);
+
+/* Why no container of that size is granted now, as a clause. */
+void explain_wait(const struct session *session, const Pb__Resource *size, const struct endpoint *master_node,
+                  struct buf *reason);
