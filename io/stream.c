@@ -66,12 +66,37 @@ static void keep_input(struct stream *stream, const uint8_t *bytes, size_t len)
         end_input(stream, -ENOMEM);
 }
 
+/* Makes at most one callback, since that may change everything, and says whether it did. */
+static bool tell_handler(struct stream *stream)
+{
+    if (stream->error_reported)
+        return false;
+    if (stream->input_is_news && stream->input && !stream->paused) {
+        deliver_kept_input(stream);
+    } else if (stream->error && (stream->input_ended || stream->paused)) {
+        stream->error_reported = true;
+        stream->handler->on_end(stream->context, stream->error);
+    } else if (stream->input_ended && !stream->paused && !stream->end_reported) {
+        stream->end_reported = true;
+        stream->handler->on_end(stream->context, 0);
+    } else if (stream->awaits_drain && !stream->error && stream_unsent_bytes(stream) == 0) {
+        stream->awaits_drain = false;
+        stream->handler->on_drained(stream->context);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void on_received(struct channel *channel, int result, const uint8_t *bytes)
 {
     struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
     size_t len = (size_t)result;
     if (result <= 0) {
         end_input(stream, result);
+        /* At once, so that this turn's tasks do not write to a connection that has gone. */
+        if (stream->handler)
+            tell_handler(stream);
     } else if (!stream->handler || stream->input_ended) {
         return;
     } else if (stream->input || stream->paused) {
@@ -117,28 +142,6 @@ static void send_next(struct stream *stream)
     bool unhurried = !is_awaited && !stream->congested && block_len(block) <= MAX_UNHURRIED_BYTES;
     stream->channel.loop->backend->send(&stream->channel, block->bytes + block->start,
                                         MIN(block_len(block), MAX_SEND_BYTES), unhurried);
-}
-
-/* Makes at most one callback, since that may change everything, and says whether it did. */
-static bool tell_handler(struct stream *stream)
-{
-    if (stream->error_reported)
-        return false;
-    if (stream->input_is_news && stream->input && !stream->paused) {
-        deliver_kept_input(stream);
-    } else if (stream->error && (stream->input_ended || stream->paused)) {
-        stream->error_reported = true;
-        stream->handler->on_end(stream->context, stream->error);
-    } else if (stream->input_ended && !stream->paused && !stream->end_reported) {
-        stream->end_reported = true;
-        stream->handler->on_end(stream->context, 0);
-    } else if (stream->awaits_drain && !stream->error && stream_unsent_bytes(stream) == 0) {
-        stream->awaits_drain = false;
-        stream->handler->on_drained(stream->context);
-    } else {
-        return false;
-    }
-    return true;
 }
 
 static void continue_finishing(struct stream *stream)
