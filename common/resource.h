@@ -44,11 +44,12 @@ static inline struct resource resource_of(int64_t memory_mb, int64_t vcores)
     return (struct resource){{memory_mb, vcores}};
 }
 
-/* Adds `times` (which may be negative) of `part`. */
+/* Adds `times` (which may be negative) of `part`. An absurd sum wraps, and comes right when the part is taken
+ * away again. */
 static inline void resource_add(struct resource *sum, const struct resource *part, int64_t times)
 {
     for (int i = 0; i < RESOURCE_MAX; i++)
-        sum->amount[i] += part->amount[i] * times;
+        sum->amount[i] = (int64_t)((uint64_t)sum->amount[i] + (uint64_t)part->amount[i] * (uint64_t)times);
 }
 
 static inline bool resource_fits(const struct resource *wanted, const struct resource *room)

@@ -1,0 +1,116 @@
+/* Hosts and racks by name, and the blacklists that hold them. */
+#include <errno.h>
+#include <string.h>
+
+#include "scheduler/model.h"
+
+static bool has_name(const void *place, const void *name)
+{
+    return strcmp(((const struct place *)place)->name, name) == 0;
+}
+
+static bool is_same(const void *a, const void *b)
+{
+    return a == b;
+}
+
+struct place *place_find(const struct scheduler *s, const char *name)
+{
+    return table_find(&s->places, hash_string(name), has_name, name);
+}
+
+static struct place *place_add(struct scheduler *s, const char *name)
+{
+    size_t name_bytes = strlen(name) + 1;
+    struct place *place = calloc(1, sizeof(*place) + name_bytes);
+    if (!place)
+        return NULL;
+    memcpy(place->name, name, name_bytes);
+    place->hash = hash_string(name);
+    place->free = place_is_rack(place) ? calloc(1, sizeof(*place->free)) : NULL;
+    if ((place->free || !place_is_rack(place)) && table_add(&s->places, place->hash, place) == 0)
+        return place;
+    free(place->free);
+    free(place);
+    return NULL;
+}
+
+struct place *place_acquire(struct scheduler *s, const char *name)
+{
+    struct place *place = place_find(s, name);
+    if (!place)
+        place = place_add(s, name);
+    if (place)
+        place->references++;
+    return place;
+}
+
+void place_release(struct scheduler *s, struct place *place)
+{
+    if (!place || --place->references > 0)
+        return;
+    table_remove(&s->places, place->hash, place);
+    free(place->free);
+    free(place);
+}
+
+bool app_blacklists(const struct sched_app *app, const struct place *place)
+{
+    return app->blacklist.count > 0 && table_find(&app->blacklist, place->hash, is_same, place);
+}
+
+bool app_shuns(const struct sched_app *app, const struct sched_node *node)
+{
+    return app_blacklists(app, node->host) || app_blacklists(app, node->rack);
+}
+
+int scheduler_blacklist(struct scheduler *s, struct sched_app *app, const char *place, bool listed)
+{
+    struct place *named = place_find(s, place);
+    if (listed == (named && app_blacklists(app, named)))
+        return 0;
+    if (!listed) {
+        table_remove(&app->blacklist, named->hash, named);
+        place_release(s, named);
+        requests_wake_app(s, app);
+        return 0;
+    }
+    named = place_acquire(s, place);
+    if (named && table_add(&app->blacklist, named->hash, named) == 0)
+        return 0;
+    place_release(s, named);
+    return -ENOMEM;
+}
+
+static bool accept_in_cluster(struct room_entry *entry, const void *app)
+{
+    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_cluster));
+}
+
+static bool accept_in_rack(struct room_entry *entry, const void *app)
+{
+    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_rack));
+}
+
+struct sched_node *place_find_node(const struct scheduler *s, const struct place *place,
+                                   const struct request *request)
+{
+    const struct resource *size = &request->key.size;
+    if (!place) {
+        struct room_entry *entry = room_find(&s->room, size, accept_in_cluster, request->app);
+        return entry ? CONTAINER_OF(entry, struct sched_node, in_cluster) : NULL;
+    }
+    if (app_blacklists(request->app, place))
+        return NULL;
+    if (place_is_rack(place)) {
+        struct room_entry *entry = room_find(&place->room, size, accept_in_rack, request->app);
+        return entry ? CONTAINER_OF(entry, struct sched_node, in_rack) : NULL;
+    }
+    struct sched_node *best = NULL;
+    LIST_EACH(node, &place->nodes, struct sched_node, on_host) {
+        if (!node->paused && resource_fits(size, &node->free) && !app_shuns(request->app, node) &&
+            (!best || resource_compare(&node->free, &best->free) > 0))
+            best = node;
+    }
+    return best;
+}

@@ -1,0 +1,107 @@
+#include "scheduler/room.h"
+
+#include <assert.h>
+
+#include "common/table.h"
+
+struct room_level {
+    struct treap node;
+    struct list entries;
+    struct resource room;
+    struct resource most; /* Over the subtree. */
+};
+
+static struct room_level *level_of(const struct treap *node)
+{
+    return CONTAINER_OF(node, struct room_level, node);
+}
+
+static bool is_before(const struct treap *a, const struct treap *b)
+{
+    return resource_compare(&level_of(a)->room, &level_of(b)->room) < 0;
+}
+
+static bool summarize(struct treap *node)
+{
+    struct room_level *level = level_of(node);
+    struct resource most = level->room;
+    for (int side = 0; side < 2; side++)
+        if (node->child[side])
+            resource_raise_to(&most, &level_of(node->child[side])->most);
+    bool changed = resource_compare(&most, &level->most) != 0;
+    level->most = most;
+    return changed;
+}
+
+static const struct treap_kind kind = {is_before, summarize};
+
+void room_pool_init(struct pool *levels)
+{
+    pool_init(levels, sizeof(struct room_level));
+}
+
+void room_remove(struct room_index *index, struct pool *levels, struct room_entry *entry)
+{
+    struct room_level *level = entry->level;
+    if (!level)
+        return;
+    list_remove(&entry->on_level);
+    entry->level = NULL;
+    if (list_empty(&level->entries)) {
+        treap_remove(&kind, &index->root, &level->node);
+        pool_put(levels, level);
+    }
+}
+
+static struct room_level *level_for(struct room_index *index, struct pool *levels,
+                                    const struct resource *room)
+{
+    for (struct treap *node = index->root; node;) {
+        int order = resource_compare(room, &level_of(node)->room);
+        if (order == 0)
+            return level_of(node);
+        node = node->child[order > 0];
+    }
+    struct room_level *level = pool_get(levels);
+    assert(level);
+    level->room = *room;
+    level->node.heat = hash_bytes(room, sizeof(*room));
+    treap_insert(&kind, &index->root, &level->node);
+    return level;
+}
+
+void room_set(struct room_index *index, struct pool *levels, struct room_entry *entry,
+              const struct resource *room)
+{
+    room_remove(index, levels, entry);
+    entry->level = level_for(index, levels, room);
+    list_append(&entry->level->entries, &entry->on_level);
+}
+
+static struct room_entry *find_below(const struct treap *node, const struct resource *size,
+                                     room_accept_fn *accept, const void *context)
+{
+    for (; node && resource_fits(size, &level_of(node)->most); node = node->child[0]) {
+        struct room_entry *found = find_below(node->child[1], size, accept, context);
+        if (found)
+            return found;
+        if (!resource_fits(size, &level_of(node)->room))
+            continue;
+        LIST_EACH(entry, &level_of(node)->entries, struct room_entry, on_level) {
+            if (!accept || accept(entry, context))
+                return entry;
+        }
+    }
+    return NULL;
+}
+
+struct room_entry *room_find(const struct room_index *index, const struct resource *size,
+                             room_accept_fn *accept, const void *context)
+{
+    return find_below(index->root, size, accept, context);
+}
+
+struct resource room_most(const struct room_index *index)
+{
+    return index->root ? level_of(index->root)->most : (struct resource){{0}};
+}

@@ -1,0 +1,38 @@
+/* Finds a node with enough room.
+ *
+ * Nodes with equal room share a level, and the levels form a tree. Clusters have few kinds of node and round
+ * their containers, so the tree stays small and a change costs the same at any number of nodes. */
+#pragma once
+
+#include "common/list.h"
+#include "common/pool.h"
+#include "common/resource.h"
+#include "scheduler/treap.h"
+
+struct room_index {
+    struct treap *root;
+};
+
+/* Embedded in a node, once for each index that it is in. */
+struct room_entry {
+    struct list on_level;
+    struct room_level *level;
+};
+
+/* Sets up a pool for the levels of any number of indexes. With one level reserved in it for each entry,
+ * room_set cannot fail. */
+void room_pool_init(struct pool *levels);
+
+/* Adds the entry, or moves it. */
+void room_set(struct room_index *index, struct pool *levels, struct room_entry *entry,
+              const struct resource *room);
+void room_remove(struct room_index *index, struct pool *levels, struct room_entry *entry);
+
+typedef bool room_accept_fn(struct room_entry *entry, const void *context);
+
+/* Of the entries with room for `size`, the one with the most memory, then the most vcores, then the longest
+ * time on its level; so containers spread over the nodes. `accept` may be NULL. */
+struct room_entry *room_find(const struct room_index *index, const struct resource *size,
+                             room_accept_fn *accept, const void *context);
+/* For each resource, the most that any entry has. */
+struct resource room_most(const struct room_index *index);

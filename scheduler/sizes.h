@@ -1,0 +1,23 @@
+/* Gives each container size that somebody waits for one bit of a size_set.
+ *
+ * When more sizes are wanted than there are bits, the rest share SIZE_SHARED. That bit is never recorded as
+ * blocked, so those requests are still served in order, but each decision has to look at them. */
+#pragma once
+
+#include "common/resource.h"
+#include "scheduler/lineup.h"
+
+enum { SIZE_SLOTS = 127 };
+#define SIZE_SHARED ((size_set)1 << SIZE_SLOTS)
+
+struct sizes {
+    size_set taken;
+    uint32_t requests[SIZE_SLOTS];
+    struct resource size[SIZE_SLOTS];
+};
+
+/* The bit of `size`, which keeps its meaning until every acquire has been released. */
+size_set sizes_acquire(struct sizes *sizes, const struct resource *size);
+void sizes_release(struct sizes *sizes, size_set bit);
+/* Those of `among` that fit in `room`. */
+size_set sizes_fitting(const struct sizes *sizes, size_set among, const struct resource *room);
