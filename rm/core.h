@@ -1,0 +1,110 @@
+/* The ResourceManager's state, as a deterministic machine: an event and the time go in, and replies and
+ * orders come out. It reads no clock, socket or file, and signs nothing. One thread drives it. */
+#pragma once
+
+#include "common/endpoint.h"
+#include "common/ids.h"
+#include "common/list.h"
+#include "proto/exception.h"
+#include "rm/mailbox.h"
+#include "rm/settings.h"
+
+struct core;
+
+struct instant {
+    int64_t ms; /* Monotonic. */
+    int64_t wall_ms;
+};
+
+/* Gives `key` fresh random bytes and that id. */
+typedef int key_maker_fn(struct master_key *key, int32_t id);
+
+/* Copies `settings`. The wall time becomes the cluster's id. */
+int core_new(const struct settings *settings, key_maker_fn *make_key, struct instant now, struct core **core,
+             struct error *err);
+/* Accepts NULL. */
+void core_free(struct core *core);
+struct bulletin *core_bulletin(struct core *core);
+
+/* ---- Calls ---- */
+
+/* A token that the receiver of a reply or an order is to make, and store in *slot. */
+struct unsigned_token {
+    struct unsigned_token *next;
+    Pb__Token **slot;
+    const ProtobufCMessage *identifier;
+    const struct master_key *key;
+    const char *kind, *service;
+};
+
+struct call {
+    /* Set by the caller. */
+    const struct core_method *method;
+    const void *request;
+    struct arena *arena; /* Takes the reply. */
+    const char *user;
+    struct attempt_id attempt;  /* From the AMRM token, if the protocol needs one. */
+    struct heartbeat_scan scan; /* Of a heartbeat; its pointers are not used. */
+
+    /* Set by the core: a response, or an exception and its text. They refer to nothing that the core changes.
+     */
+    ProtobufCMessage *response;
+    enum exception exception;
+    const char *failure;
+    struct unsigned_token *tokens;
+    struct mailbox *mailbox; /* Of the node that called, if it is known. */
+};
+
+struct core_method {
+    const char *protocol, *name;
+    const ProtobufCMessageDescriptor *request, *response;
+    /* Fills `response`, which starts empty, or fails the call. */
+    void (*handle)(struct core *core, struct call *call, const void *request, void *response);
+};
+
+/* Grouped by protocol. */
+extern const struct core_method core_methods[];
+extern const size_t core_method_count;
+
+/* NULL if there is none. */
+const struct core_method *core_method_find(const char *protocol, const char *name);
+void core_call(struct core *core, struct call *call, struct instant now);
+
+/* ---- Other events ---- */
+
+/* The packed usage from a heartbeat that mailbox_answer took. */
+void core_usage(struct core *core, struct mailbox *mailbox, ProtobufCBinaryData packed, struct instant now);
+
+/* When core_tick is next due, on the monotonic clock. Any event may change it. */
+int64_t core_next_tick_ms(const struct core *core);
+void core_tick(struct core *core, struct instant now);
+
+/* ---- Orders ---- */
+
+/* A call for the ResourceManager to make to a node: startContainers for an AM, or an urgent stopContainers.
+ */
+struct order {
+    struct list link; /* The holder's. */
+    struct arena arena;
+    struct endpoint node;
+    const char *method, *user;
+    ProtobufCMessage *request;
+    const ProtobufCMessageDescriptor *response;
+    struct unsigned_token *tokens;
+    Pb__Token *nm_token;
+
+    /* With a start, the signed AMRM token is to be added to the credentials in `launch`. */
+    Pb__ContainerLaunchContext *launch;
+    Pb__Token *amrm_token;
+    struct container_id container;
+
+    /* Set by whoever carries it out. */
+    int status; /* Zero, -EREMOTE if the node refused, or why it gave no answer. */
+    struct error failure;
+};
+
+/* Hands over the oldest order, or returns NULL. Any event may add some. */
+struct order *core_next_order(struct core *core);
+/* Takes the order back, with its outcome. */
+void core_order_done(struct core *core, struct order *order, struct instant now);
+void order_free(struct order *order);

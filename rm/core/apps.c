@@ -1,0 +1,366 @@
+/* The life of an application and of its attempts. state.h draws the states. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "rm/core/state.h"
+
+#define FINAL(status) PB__FINAL_APPLICATION_STATUS__APP_##status
+
+static bool has_id(const void *app, const void *id)
+{
+    return app_id_equal(((const struct app *)app)->id, *(const struct app_id *)id);
+}
+
+struct app *app_find(const struct core *core, struct app_id id)
+{
+    return table_find(&core->apps, app_id_hash(id), has_id, &id);
+}
+
+struct app *app_require(const struct core *core, struct call *call, struct app_id id)
+{
+    struct app *app = app_find(core, id);
+    if (!app)
+        call_fail(call, EXCEPTION_APP_NOT_FOUND, "The ResourceManager does not know %s",
+                  app_id_text(id).text);
+    return app;
+}
+
+struct app *attempt_require(const struct core *core, struct call *call, struct attempt_id id)
+{
+    struct app *app = app_require(core, call, id.app);
+    if (!app || (id.number >= 1 && id.number <= app->attempt_count))
+        return app;
+    call_fail(call, EXCEPTION_ATTEMPT_NOT_FOUND, "The ResourceManager does not know %s",
+              attempt_id_text(id).text);
+    return NULL;
+}
+
+static void set_diagnostics(const struct core *core, char **diagnostics, const char *text)
+{
+    text_replace(diagnostics, text, (size_t)core->settings.diagnostics_kib * 1024);
+}
+
+void app_accrue(const struct core *core, struct app *app)
+{
+    const struct resource *allocated = &app->run->allocated;
+    double elapsed_ms = (double)(core->now.ms - app->run->accrued_until_ms);
+    app->memory_mb_ms += elapsed_ms * (double)allocated->amount[RESOURCE_MEMORY];
+    app->vcore_ms += elapsed_ms * (double)allocated->amount[RESOURCE_VCORES];
+    app->run->accrued_until_ms = core->now.ms;
+}
+
+static void run_free(struct core *core, struct run *run)
+{
+    if (!run)
+        return;
+    timer_cancel(core, &run->am_expiry);
+    timer_cancel(core, &run->lifetime);
+    TABLE_EACH(visit, &run->visits, struct visit)
+        pool_put(&core->visits, visit);
+    table_fini(&run->visits);
+    table_fini(&run->containers);
+    exits_clear(&run->exits);
+    exits_clear(&run->sent_exits);
+    buf_fini(&run->sent_grants);
+    arena_fini(&run->arena);
+    free(run);
+}
+
+void app_free(struct core *core, struct app *app)
+{
+    table_remove(&core->apps, app_id_hash(app->id), app);
+    list_remove(&app->in_core);
+    list_remove(&app->in_finished);
+    history_forget(core, app);
+    run_free(core, app->run);
+    for (int32_t i = 0; i < app->attempt_count; i++) {
+        free(app->attempts[i].host);
+        free(app->attempts[i].tracking_url);
+        free(app->attempts[i].diagnostics);
+    }
+    for (size_t i = 0; i < app->tag_count; i++)
+        free(app->tags[i]);
+    free(app->tags);
+    free(app->attempts);
+    free(app->user);
+    free(app->name);
+    free(app->type);
+    free(app->queue);
+    free(app->diagnostics);
+    free(app);
+}
+
+/* The attempt's state is final before its containers end, so that the AM's end does not end it again. */
+static void attempt_close(struct core *core, struct app *app, Pb__YarnApplicationAttemptState state,
+                          bool spare_tasks)
+{
+    app_attempt(app)->state = state;
+    app_attempt(app)->finish_ms = core->now.wall_ms;
+    timer_cancel(core, &app->run->am_expiry);
+    scheduler_app_withdraw(core->scheduler, app->run->sched);
+    containers_abort_all(core, app, spare_tasks);
+}
+
+static void app_conclude(struct core *core, struct app *app, Pb__YarnApplicationState state,
+                         Pb__FinalApplicationStatus status, const char *diagnostics)
+{
+    app->state = state;
+    app->final_status = status;
+    app->finish_ms = core->now.wall_ms;
+    set_diagnostics(core, &app->diagnostics, diagnostics);
+    timer_cancel(core, &app->run->lifetime);
+    const char *outcome = status == FINAL(SUCCEEDED) ? "succeeded"
+                          : status == FINAL(KILLED)  ? "was killed"
+                          : status == FINAL(FAILED)  ? "failed"
+                                                     : "ended";
+    log_info("%s %s%s%s", app_id_text(app->id).text, outcome, app->diagnostics ? ": " : "",
+             app->diagnostics ? app->diagnostics : "");
+}
+
+/* Frees what the application held. The oldest finished applications are forgotten, but never this one, which
+ * the caller may still be using. */
+static void app_retire(struct core *core, struct app *app, Pb__YarnApplicationAttemptState attempt_state)
+{
+    attempt_close(core, app, attempt_state, false);
+    TABLE_EACH(visit, &app->run->visits, struct visit)
+        node_direct(visit->node, (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id.attempt.app = app->id});
+    scheduler_app_remove(core->scheduler, app->run->sched);
+    run_free(core, app->run);
+    app->run = NULL;
+
+    while (core->finished_app_count > 0 && core->finished_app_count >= core->settings.max_finished_apps) {
+        app_free(core, LIST_POP_ITEM(&core->finished_apps, struct app, in_finished));
+        core->finished_app_count--;
+    }
+    list_append(&core->finished_apps, &app->in_finished);
+    core->finished_app_count++;
+}
+
+static void app_fail(struct core *core, struct app *app, const char *diagnostics)
+{
+    app_conclude(core, app, APP(FAILED), FINAL(FAILED), diagnostics);
+    app_retire(core, app, ATTEMPT(FAILED));
+}
+
+void app_kill(struct core *core, struct app *app, const char *diagnostics)
+{
+    if (!app->run || app->state == APP(FINISHED))
+        return;
+    set_diagnostics(core, &app_attempt(app)->diagnostics, diagnostics);
+    app_conclude(core, app, APP(KILLED), FINAL(KILLED), diagnostics);
+    app_retire(core, app, ATTEMPT(KILLED));
+}
+
+static void on_lifetime_over(struct core *core, struct timer *timer)
+{
+    app_kill(core, CONTAINER_OF(timer, struct run, lifetime)->app,
+             "The application was killed at the end of its lifetime");
+}
+
+static void on_am_expiry(struct core *core, struct timer *timer)
+{
+    struct run *run = CONTAINER_OF(timer, struct run, am_expiry);
+    int64_t expiry_ms = core->settings.am_expiry_ms;
+    if (core->now.ms < run->am_seen_ms + expiry_ms)
+        timer_set(core, timer, run->am_seen_ms + expiry_ms, on_am_expiry);
+    else if (app_attempt(run->app)->state == ATTEMPT(FINISHING))
+        app_retire(core, run->app, ATTEMPT(FINISHED));
+    else
+        attempt_fail(core, run->app, true,
+                     "The ApplicationMaster timed out: it did not call for %" PRId64
+                     " ms (yarn.am.liveness-monitor.expiry-interval-ms)",
+                     expiry_ms);
+}
+
+static void watch_am(struct core *core, struct run *run)
+{
+    run->am_seen_ms = core->now.ms;
+    timer_set(core, &run->am_expiry, core->now.ms + core->settings.am_expiry_ms, on_am_expiry);
+}
+
+void attempt_launched(struct core *core, struct app *app)
+{
+    if (app_attempt(app)->state == ATTEMPT(ALLOCATED))
+        app_attempt(app)->state = ATTEMPT(LAUNCHED);
+    if (app->launch_ms == 0)
+        app->launch_ms = core->now.wall_ms;
+}
+
+/* Keeps the next AM off the nodes on which earlier ones failed, unless those are too many of the cluster. */
+static int avoid_spoilt_nodes(struct core *core, struct app *app)
+{
+    int spoilt = 0, rc = 0;
+    for (int32_t i = 0; i < app->attempt_count; i++)
+        spoilt += app->attempts[i].spoils_node;
+    if (spoilt >= core->settings.am_blacklist_fraction * scheduler_cluster_view(core->scheduler).nodes)
+        return 0;
+    for (int32_t i = 0; rc == 0 && i < app->attempt_count; i++)
+        if (app->attempts[i].spoils_node)
+            rc = scheduler_blacklist(core->scheduler, app->run->sched, app->attempts[i].am_node->mailbox.host,
+                                     true);
+    return rc;
+}
+
+static int ask_for_am(struct core *core, struct app *app)
+{
+    struct run *run = app->run;
+    AUTO_ARENA struct arena arena = {0};
+    const Pb__ApplicationSubmissionContext *context =
+        wire_unpack(&pb__application_submission_context__descriptor, run->submission, &arena);
+    int rc = context ? avoid_spoilt_nodes(core, app) : -ENOMEM;
+    struct ask ask = {{.am = true, .id = -1, .size = run->am_size}, PLACE_ANY, 1, true};
+    if (rc == 0)
+        rc = scheduler_ask(core->scheduler, run->sched, &ask);
+    for (size_t i = 0; rc == 0 && i < context->n_am_container_resource_request; i++) {
+        ask.place = context->am_container_resource_request[i]->resource_name;
+        ask.relax_locality = context->am_container_resource_request[i]->relax_locality;
+        rc = scheduler_ask(core->scheduler, run->sched, &ask);
+    }
+    return rc;
+}
+
+static int attempt_start(struct core *core, struct app *app)
+{
+    struct attempt *attempts = reallocarray(app->attempts, (size_t)app->attempt_count + 1, sizeof(*attempts));
+    if (!attempts)
+        return -ENOMEM;
+    app->attempts = attempts;
+    attempts[app->attempt_count++] =
+        (struct attempt){.state = ATTEMPT(SCHEDULED), .start_ms = core->now.wall_ms, .rpc_port = -1};
+    app->state = APP(ACCEPTED);
+
+    struct run *run = app->run;
+    /* Kept containers may have ended in a reply that the last AM never read. */
+    if (run->keeps_containers) {
+        buf_append(&run->exits, run->sent_exits.data, run->sent_exits.len);
+        buf_fini(&run->sent_exits);
+    } else {
+        exits_clear(&run->exits);
+        exits_clear(&run->sent_exits);
+    }
+    buf_fini(&run->sent_grants);
+    run->has_allocated = false;
+    run->sent_changes_until = core->change_serial;
+    run->token_key_id = keys_newest(core, KEY_AMRM)->id;
+    if (!app->is_unmanaged)
+        return ask_for_am(core, app);
+    app_attempt(app)->state = ATTEMPT(ALLOCATED);
+    attempt_launched(core, app);
+    watch_am(core, run);
+    return 0;
+}
+
+int app_start(struct core *core, struct app *app, int64_t lifetime_s)
+{
+    struct run *run = app->run;
+    app->start_ms = core->now.wall_ms;
+    int rc = scheduler_app_add(core->scheduler, run->queue, app->priority, app, &run->sched);
+    if (rc == 0)
+        rc = table_add(&core->apps, app_id_hash(app->id), app);
+    if (rc == 0)
+        rc = attempt_start(core, app);
+    if (rc < 0) {
+        if (run->sched)
+            scheduler_app_remove(core->scheduler, run->sched);
+        app_free(core, app);
+        return rc;
+    }
+    list_append(&core->apps_by_age, &app->in_core);
+    if (lifetime_s > 0) {
+        app->lifetime_end_ms = core->now.wall_ms + lifetime_s * 1000;
+        timer_set(core, &run->lifetime, core->now.ms + lifetime_s * 1000, on_lifetime_over);
+    }
+    log_info("%s of user %s is accepted in %s", app_id_text(app->id).text, app->user, app->queue);
+    return 0;
+}
+
+static int64_t count_failures(const struct core *core, const struct app *app)
+{
+    int64_t failures = 0, window_ms = app->run->failure_window_ms;
+    for (const struct attempt *attempt = app->attempts; attempt < app->attempts + app->attempt_count;
+         attempt++)
+        failures += attempt->counts_as_failure &&
+                    (window_ms <= 0 || core->now.wall_ms - attempt->finish_ms < window_ms);
+    return failures;
+}
+
+void attempt_fail(struct core *core, struct app *app, bool counts, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    const char *why = text ? text : "";
+
+    struct attempt *attempt = app_attempt(app);
+    attempt->counts_as_failure = counts;
+    set_diagnostics(core, &attempt->diagnostics, why);
+    log_info("%s failed: %s", attempt_id_text(app_attempt_id(app)).text, why);
+    attempt_close(core, app, ATTEMPT(FAILED), app->run->keeps_containers);
+
+    int64_t failures = count_failures(core, app);
+    if (failures >= app->run->max_attempts || app->is_unmanaged) {
+        AUTO_BUF struct buf summary = {0};
+        buf_printf(&summary, "Application %s failed %" PRId64 " time%s, which is its limit. %s",
+                   app_id_text(app->id).text, failures, failures == 1 ? "" : "s", why);
+        app_fail(core, app, buf_text(&summary));
+    } else if (attempt_start(core, app) < 0) {
+        app_fail(core, app, "The ResourceManager had no memory for another attempt");
+    }
+}
+
+void attempt_unregister(struct core *core, struct app *app, Pb__FinalApplicationStatus status,
+                        const char *diagnostics)
+{
+    struct attempt *attempt = app_attempt(app);
+    attempt->progress = 1;
+    set_diagnostics(core, &attempt->diagnostics, diagnostics);
+    app_conclude(core, app, APP(FINISHED), status, diagnostics);
+    if (app->is_unmanaged) {
+        app_retire(core, app, ATTEMPT(FINISHED));
+        return;
+    }
+    /* The AM lives on for a while: it cleans up, and answers its own clients. */
+    attempt->state = ATTEMPT(FINISHING);
+    scheduler_app_withdraw(core->scheduler, app->run->sched);
+    watch_am(core, app->run);
+}
+
+void attempt_am_granted(struct core *core, struct container *container)
+{
+    struct app *app = container_app(container);
+    struct attempt *attempt = app_attempt(app);
+    attempt->state = ATTEMPT(ALLOCATED);
+    attempt->am_container_number = container->number;
+    attempt->am_node = container_node(container);
+    /* Drops the places that were named or avoided for the AM alone. */
+    scheduler_app_withdraw(core->scheduler, app->run->sched);
+    watch_am(core, app->run);
+    app->run->token_key_id = keys_newest(core, KEY_AMRM)->id;
+    struct grant grant = container_deliver(core, container);
+    if (order_start_am(core, app, &grant) < 0)
+        attempt_fail(core, app, true, "The ResourceManager had no memory to start the ApplicationMaster");
+}
+
+void attempt_am_ended(struct core *core, struct app *app, int32_t exit_status, const char *diagnostics)
+{
+    struct attempt *attempt = app_attempt(app);
+    if (attempt->state == ATTEMPT(FINISHING)) {
+        app_retire(core, app, ATTEMPT(FINISHED));
+        return;
+    }
+    if (attempt->finish_ms != 0)
+        return;
+    bool blameless = exit_status == CONTAINER_EXIT_ABORTED || exit_status == CONTAINER_EXIT_DISKS_FAILED ||
+                     exit_status == CONTAINER_EXIT_PREEMPTED || exit_status == CONTAINER_EXIT_STOPPED_BY_RM;
+    attempt->spoils_node = exit_status > 0 || exit_status == CONTAINER_EXIT_NONE;
+    struct container_id id = {app_attempt_id(app), attempt->am_container_number};
+    attempt_fail(core, app, !blameless, "The ApplicationMaster in %s on %s exited with exitCode: %d%s%s%s",
+                 container_id_text(id).text, attempt->am_node->address, exit_status,
+                 exit_status == 0 ? ", without unregistering" : "", *diagnostics ? ". " : "", diagnostics);
+}

@@ -1,0 +1,244 @@
+/* The life of a container, from its grant to its end. state.h draws the states. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "rm/core/state.h"
+
+/* Spark and MapReduce show a task's diagnostics, of which the end tells most. */
+enum { EXIT_DIAGNOSTICS_MAX_BYTES = 16384, KIB = 1024 };
+
+static uint64_t number_hash(int32_t attempt, int64_t number)
+{
+    return hash_more((uint32_t)attempt, (uint64_t)number);
+}
+
+static bool has_id(const void *item, const void *key)
+{
+    const struct container *container = item;
+    const struct container_id *id = key;
+    return container->number == id->number && container->attempt == id->attempt.number;
+}
+
+struct container *container_find(const struct core *core, struct container_id id)
+{
+    const struct app *app = app_find(core, id.attempt.app);
+    if (!app || !app->run)
+        return NULL;
+    return table_find(&app->run->containers, number_hash(id.attempt.number, id.number), has_id, &id);
+}
+
+static struct visit *visit_find(const struct run *run, const struct node *node)
+{
+    return table_find(&run->visits, hash_u64(node->serial), NULL, NULL);
+}
+
+static bool note_visit(struct core *core, struct run *run, struct node *node)
+{
+    if (visit_find(run, node))
+        return true;
+    struct visit *visit = pool_get(&core->visits);
+    if (!visit)
+        return false;
+    visit->node = node;
+    if (table_add(&run->visits, hash_u64(node->serial), visit) == 0)
+        return true;
+    pool_put(&core->visits, visit);
+    return false;
+}
+
+bool app_needs_nm_token(const struct core *core, const struct app *app, const struct node *node)
+{
+    struct visit *visit = visit_find(app->run, node);
+    int32_t key_id = core->keys[KEY_NM].current.id;
+    bool needs = visit->token_attempt != app->attempt_count || visit->token_key_id != key_id;
+    visit->token_attempt = app->attempt_count;
+    visit->token_key_id = key_id;
+    return needs;
+}
+
+static void tell_am(struct run *run, struct container_id id, int32_t status, const char *diagnostics)
+{
+    struct exit *exit = (void *)buf_extend(&run->exits, sizeof(*exit));
+    if (!exit)
+        return;
+    *exit = (struct exit){id, status, NULL};
+    text_replace(&exit->diagnostics, diagnostics, EXIT_DIAGNOSTICS_MAX_BYTES);
+}
+
+void exits_clear(struct buf *exits)
+{
+    BUF_EACH(exit, exits, struct exit)
+        free(exit->diagnostics);
+    buf_fini(exits);
+}
+
+void container_granted(struct core *core, struct container *container)
+{
+    struct app *app = container_app(container);
+    struct run *run = app->run;
+    const struct request_key *key = scheduler_container_key(&container->sched);
+    container->attempt = app->attempt_count;
+    container->number = ++app_attempt(app)->last_container_number;
+    container->since_ms = core->now.ms;
+    if (!note_visit(core, run, container_node(container)) ||
+        table_add(&run->containers, number_hash(container->attempt, container->number), container) < 0) {
+        scheduler_want_again(core->scheduler, &container->sched);
+        scheduler_release(core->scheduler, &container->sched);
+        return;
+    }
+    app_accrue(core, app);
+    resource_add(&run->allocated, &key->size, 1);
+    if (key->am)
+        attempt_am_granted(core, container);
+    else
+        list_append(&run->undelivered, &container->link);
+}
+
+static void on_unstarted_expiry(struct core *core, struct timer *timer)
+{
+    int64_t expiry_ms = core->settings.unstarted_expiry_ms;
+    char why[160];
+    snprintf(why, sizeof(why),
+             "Container expired: it was not started within %" PRId64
+             " ms (yarn.resourcemanager.rm.container-allocation.expiry-interval-ms)",
+             expiry_ms);
+    struct container *oldest;
+    while ((oldest = LIST_HEAD_ITEM(&core->unstarted, struct container, link))) {
+        if (core->now.ms < oldest->since_ms + expiry_ms) {
+            timer_set(core, timer, oldest->since_ms + expiry_ms, on_unstarted_expiry);
+            return;
+        }
+        container_abort(core, oldest, why);
+    }
+}
+
+struct grant container_deliver(struct core *core, struct container *container)
+{
+    container->state = CONTAINER_DELIVERED;
+    container->since_ms = core->now.ms;
+    list_remove(&container->link);
+    list_append(&core->unstarted, &container->link);
+    if (!deadline_is_set(&core->unstarted_expiry.deadline))
+        timer_set(core, &core->unstarted_expiry, core->now.ms + core->settings.unstarted_expiry_ms,
+                  on_unstarted_expiry);
+    return container_as_grant(core, container);
+}
+
+struct grant container_as_grant(const struct core *core, const struct container *container)
+{
+    return (struct grant){
+        .number = container->number,
+        .delivered_ms = wall_ms_at(core, container->since_ms),
+        .attempt = container->attempt,
+        .node = container_node(container),
+        .key = *scheduler_container_key(&container->sched),
+    };
+}
+
+void container_running(struct container *container)
+{
+    container->state = CONTAINER_RUNNING;
+    list_remove(&container->link);
+}
+
+void container_measured(struct core *core, struct container *container, const struct usage *usage)
+{
+    if (usage->source == USAGE_NONE)
+        return;
+    /* Totals never fall, though a batch of usage may arrive after a newer heartbeat. */
+    container->cpu_ns = MAX(container->cpu_ns, usage->cpu_ns);
+    container->peak_memory_kib = MAX(container->peak_memory_kib, kib_of(usage->peak_memory_bytes));
+    container->memory_kib = kib_of(usage->memory_bytes);
+    container->usage_source = (uint8_t)usage->source;
+    scheduler_measure(core->scheduler, &container->sched, kib_of(usage->working_set_bytes) / KIB,
+                      usage->cpu_millicores);
+}
+
+static void finish(struct core *core, struct container *container, int32_t exit_status,
+                   const char *diagnostics, bool still_runs)
+{
+    struct app *app = container_app(container);
+    struct run *run = app->run;
+    struct container_id id = container_id_of(container);
+    const struct request_key *key = scheduler_container_key(&container->sched);
+    bool is_am = key->am;
+    /* An AM that never learnt of a grant still waits for it. */
+    if (container->state == CONTAINER_GRANTED && app_attempt(app)->state == ATTEMPT(RUNNING))
+        scheduler_want_again(core->scheduler, &container->sched);
+    else if (container->state != CONTAINER_GRANTED && !is_am)
+        tell_am(run, id, exit_status, diagnostics);
+    /* One that was given back unused is not worth a record; one that its attempt's end overtook may have run.
+     */
+    bool may_have_run =
+        container->state == CONTAINER_DELIVERED && (is_am || app_attempt(app)->finish_ms != 0);
+    if (container->state == CONTAINER_RUNNING || may_have_run)
+        history_add(core, container, exit_status, diagnostics, still_runs);
+
+    app_accrue(core, app);
+    resource_add(&run->allocated, &key->size, -1);
+    list_remove(&container->link);
+    table_remove(&run->containers, number_hash(container->attempt, container->number), container);
+    scheduler_release(core->scheduler, &container->sched);
+    if (is_am)
+        attempt_am_ended(core, app, exit_status, diagnostics);
+}
+
+void container_ended(struct core *core, struct container *container, int32_t exit_status,
+                     const char *diagnostics)
+{
+    finish(core, container, exit_status, diagnostics, false);
+}
+
+void container_abort(struct core *core, struct container *container, const char *diagnostics)
+{
+    if (container->state != CONTAINER_GRANTED)
+        node_direct(container_node(container),
+                    (struct directive){.kind = DIRECTIVE_KILL, .id = container_id_of(container)});
+    finish(core, container, CONTAINER_EXIT_ABORTED, diagnostics, true);
+}
+
+static int by_node_then_id(const void *a, const void *b)
+{
+    const struct container *x = *(struct container *const *)a, *y = *(struct container *const *)b;
+    int order = strcmp(container_node(x)->address, container_node(y)->address);
+    if (order == 0)
+        order = (x->attempt > y->attempt) - (x->attempt < y->attempt);
+    return order != 0 ? order : (x->number > y->number) - (x->number < y->number);
+}
+
+/* The heartbeats carry the same orders, so without memory for this nothing is lost but time. */
+static void stop_urgently(struct core *core, const struct app *app, const struct list *doomed, size_t most)
+{
+    AUTO_FREE struct container **started = calloc(most + 1, sizeof(*started));
+    if (!started)
+        return;
+    size_t count = 0;
+    LIST_EACH(container, doomed, struct container, link) {
+        if (container->state != CONTAINER_GRANTED && node_is_active(container_node(container)))
+            started[count++] = container;
+    }
+    qsort(started, count, sizeof(*started), by_node_then_id);
+    for (size_t first = 0, end = 1; first < count; end++) {
+        if (end == count || container_node(started[end]) != container_node(started[first])) {
+            order_stop(core, app, started + first, end - first);
+            first = end;
+        }
+    }
+}
+
+void containers_abort_all(struct core *core, struct app *app, bool spare_running_tasks)
+{
+    /* Ending a container changes the table, so they are gathered first. */
+    struct list doomed = {0};
+    TABLE_EACH(container, &app->run->containers, struct container) {
+        if (spare_running_tasks && container->state == CONTAINER_RUNNING &&
+            !scheduler_container_key(&container->sched)->am)
+            continue;
+        list_remove(&container->link);
+        list_append(&doomed, &container->link);
+    }
+    stop_urgently(core, app, &doomed, app->run->containers.count);
+    for (struct container *container; (container = LIST_POP_ITEM(&doomed, struct container, link));)
+        container_abort(core, container,
+                        app->finish_ms ? "Its application has ended" : "Its attempt has ended");
+}

@@ -1,0 +1,202 @@
+/* Takes each event to its handler, and then lets the scheduler decide. */
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "proto/heddle.pb-c.h"
+#include "proto/master.pb-c.h"
+#include "proto/protocols.h"
+#include "proto/tracker.pb-c.h"
+#include "rm/core/handlers.h"
+
+/* One event grants at most the product of these, so that a huge ask cannot stall the heartbeats. */
+enum { GRANTS_PER_PLAN = 256, PLANS_PER_EVENT = 40 };
+
+#define METHOD(protocol, name, message, handler)                                                             \
+    {                                                                                                        \
+        PROTOCOL_##protocol, name, &pb__##message##_request__descriptor,                                     \
+            &pb__##message##_response__descriptor, handler                                                   \
+    }
+
+const struct core_method core_methods[] = {
+    METHOD(TRACKER, "nodeHeartbeat", node_heartbeat, on_heartbeat),
+    METHOD(TRACKER, "registerNodeManager", register_node_manager, on_register_node),
+    METHOD(TRACKER, "unRegisterNodeManager", un_register_node_manager, on_unregister_node),
+    METHOD(MASTER, "allocate", allocate, on_allocate),
+    METHOD(MASTER, "registerApplicationMaster", register_application_master, on_register_master),
+    METHOD(MASTER, "finishApplicationMaster", finish_application_master, on_finish_master),
+    METHOD(CLIENT, "getApplicationReport", get_application_report, on_app_report),
+    METHOD(CLIENT, "getNewApplication", get_new_application, on_new_application),
+    METHOD(CLIENT, "submitApplication", submit_application, on_submit),
+    METHOD(CLIENT, "forceKillApplication", kill_application, on_kill),
+    METHOD(CLIENT, "failApplicationAttempt", fail_application_attempt, on_fail_attempt),
+    METHOD(CLIENT, "signalToContainer", signal_container, on_signal),
+    METHOD(CLIENT, "getApplications", get_applications, on_list_apps),
+    METHOD(CLIENT, "getApplicationAttemptReport", get_application_attempt_report, on_attempt_report),
+    METHOD(CLIENT, "getApplicationAttempts", get_application_attempts, on_list_attempts),
+    METHOD(CLIENT, "getContainerReport", get_container_report, on_container_report),
+    METHOD(CLIENT, "getContainers", get_containers, on_list_containers),
+    METHOD(CLIENT, "getClusterMetrics", get_cluster_metrics, on_cluster_metrics),
+    METHOD(CLIENT, "getClusterNodes", get_cluster_nodes, on_list_nodes),
+    METHOD(CLIENT, "getClusterNodeLabels", get_cluster_node_labels, on_node_labels),
+    METHOD(CLIENT, "getQueueInfo", get_queue_info, on_queue_info),
+    METHOD(CLIENT, "getQueueUserAcls", get_queue_user_acls_info, on_queue_acls),
+    METHOD(CLIENT, "getResourceTypeInfo", get_all_resource_type_info, on_resource_types),
+    /* Its messages are empty too, as far as Heddle reads or writes them. */
+    METHOD(CLIENT, "getResourceProfiles", get_all_resource_type_info, on_resource_profiles),
+    METHOD(HEDDLE_CLIENT, "getUsage", get_usage, on_usage),
+    METHOD(HEDDLE_CLIENT, "getQueues", get_queues, on_list_queues),
+};
+const size_t core_method_count = ARRAY_LEN(core_methods);
+
+const struct core_method *core_method_find(const char *protocol, const char *name)
+{
+    for (size_t i = 0; i < core_method_count; i++)
+        if (strcmp(core_methods[i].name, name) == 0 && strcmp(core_methods[i].protocol, protocol) == 0)
+            return &core_methods[i];
+    return NULL;
+}
+
+static int build_scheduler(struct core *core)
+{
+    const struct settings *settings = &core->settings;
+    core->scheduler = scheduler_new(&(struct scheduler_options){
+        .root_policy = settings->policy,
+        .container_bytes = sizeof(struct container),
+        .charge_usage = settings->charge_usage,
+    });
+    if (!core->scheduler)
+        return -ENOMEM;
+    struct sched_queue *queue;
+    return scheduler_queue_add(core->scheduler, scheduler_root(core->scheduler),
+                               &(struct queue_options){.name = "default", .policy = settings->policy},
+                               &queue);
+}
+
+int core_new(const struct settings *settings, key_maker_fn *make_key, struct instant now, struct core **core,
+             struct error *err)
+{
+    struct core *made = calloc(1, sizeof(*made));
+    if (!made)
+        return error_sys(err, -ENOMEM, "starting the core");
+    made->settings = *settings;
+    made->now = made->started = now;
+    made->make_key = make_key;
+    pthread_mutex_init(&made->bulletin.lock, NULL);
+    pool_init(&made->finished_containers, sizeof(struct finished_container));
+    pool_init(&made->visits, sizeof(struct visit));
+    int rc = build_scheduler(made);
+    rc = rc < 0 ? error_sys(err, rc, "building the queues") : keys_init(made, err);
+    if (rc < 0) {
+        core_free(made);
+        return rc;
+    }
+    *core = made;
+    return 0;
+}
+
+void core_free(struct core *core)
+{
+    if (!core)
+        return;
+    for (struct order *order; (order = core_next_order(core));)
+        order_free(order);
+    LIST_EACH(app, &core->apps_by_age, struct app, in_core)
+        app_free(core, app);
+    TABLE_EACH(mailbox, &core->nodes, struct mailbox)
+        node_free(CONTAINER_OF(mailbox, struct node, mailbox));
+    table_fini(&core->apps);
+    table_fini(&core->nodes);
+    scheduler_free(core->scheduler);
+    pool_fini(&core->finished_containers);
+    pool_fini(&core->visits);
+    pthread_mutex_destroy(&core->bulletin.lock);
+    explicit_bzero(core, sizeof(*core));
+    free(core);
+}
+
+struct bulletin *core_bulletin(struct core *core)
+{
+    return &core->bulletin;
+}
+
+void core_schedule(struct core *core)
+{
+    struct sched_container *grants[GRANTS_PER_PLAN];
+    core->has_more_to_grant = true;
+    for (int i = 0; i < PLANS_PER_EVENT && core->has_more_to_grant; i++) {
+        struct plan plan = {grants, ARRAY_LEN(grants), 0};
+        int rc = scheduler_decide(core->scheduler, &plan);
+        for (size_t g = 0; g < plan.count; g++)
+            container_granted(core, CONTAINER_OF(grants[g], struct container, sched));
+        /* A grant that could not be taken up gave its room back, so stop only after an empty plan. */
+        core->has_more_to_grant = rc == 0 && plan.count > 0;
+    }
+}
+
+bool call_out_of_memory(struct call *call)
+{
+    call->exception = EXCEPTION_RETRIABLE;
+    call->failure = "The ResourceManager is out of memory";
+    return false;
+}
+
+bool call_fail(struct call *call, enum exception exception, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    call->exception = exception;
+    call->failure = arena_strdup(call->arena, text);
+    return false;
+}
+
+void core_call(struct core *core, struct call *call, struct instant now)
+{
+    core->now = now;
+    call->response = wire_new(call->method->response, call->arena);
+    if (call->response)
+        call->method->handle(core, call, call->request, call->response);
+    if (call->arena->failed)
+        call_out_of_memory(call);
+    if (call->exception != EXCEPTION_NONE) {
+        call->response = NULL;
+        call->tokens = NULL;
+    }
+    core_schedule(core);
+}
+
+int64_t core_next_tick_ms(const struct core *core)
+{
+    return core->has_more_to_grant ? core->now.ms : deadlines_next(&core->timers);
+}
+
+void core_tick(struct core *core, struct instant now)
+{
+    core->now = now;
+    for (struct deadline *due; (due = deadlines_pop_due(&core->timers, now.ms));) {
+        struct timer *timer = CONTAINER_OF(due, struct timer, deadline);
+        timer->on_due(core, timer);
+    }
+    core_schedule(core);
+}
+
+void text_replace(char **text, const char *value, size_t max_bytes)
+{
+    size_t len = value ? strlen(value) : 0;
+    char *copy = NULL;
+    if (len > max_bytes) {
+        /* The end of a trace or a log tells most. Do not start inside a UTF-8 sequence. */
+        const char *tail = value + len - max_bytes;
+        while ((*tail & 0xc0) == 0x80)
+            tail++;
+        if (asprintf(&copy, "...%s", tail) < 0)
+            copy = NULL;
+    } else if (len > 0) {
+        copy = strdup(value);
+    }
+    free(*text);
+    *text = copy;
+}

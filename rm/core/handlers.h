@@ -1,0 +1,47 @@
+/* The handlers of the core's calls, and the parts of replies that several of them build. */
+#pragma once
+
+#include "rm/core/state.h"
+
+typedef void handler_fn(struct core *core, struct call *call, const void *request, void *response);
+
+/* submit.c */
+handler_fn on_new_application, on_submit;
+/* client.c */
+handler_fn on_kill, on_fail_attempt, on_signal, on_resource_types, on_resource_profiles, on_node_labels;
+/* report_apps.c */
+handler_fn on_app_report, on_list_apps, on_attempt_report, on_list_attempts;
+/* report_containers.c */
+handler_fn on_container_report, on_list_containers, on_usage;
+/* report_nodes.c */
+handler_fn on_cluster_metrics, on_list_nodes;
+/* report_queues.c */
+handler_fn on_queue_info, on_queue_acls, on_list_queues;
+/* master.c */
+handler_fn on_register_master, on_allocate, on_finish_master;
+/* tracker.c */
+handler_fn on_register_node, on_heartbeat, on_unregister_node;
+
+/* The builders below return NULL only if the arena has failed, which core_call notices. */
+
+/* parts.c */
+Pb__ContainerId *part_container_id(struct arena *arena, struct container_id id);
+Pb__ApplicationAttemptId *part_attempt_id(struct arena *arena, struct attempt_id id);
+Pb__ApplicationId *part_app_id(struct arena *arena, struct app_id id);
+Pb__NodeId *part_node_id(struct arena *arena, const struct node *node);
+Pb__Priority *part_priority(struct arena *arena, int32_t priority);
+Pb__Resource *part_resource(const struct core *core, struct arena *arena, struct resource resource);
+char *part_http_address(struct arena *arena, const struct node *node);
+Pb__ResourceTypeInfo **part_resource_types(const struct core *core, struct arena *arena, size_t *count);
+
+Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app);
+Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
+/* The largest fraction that `part` is of `whole`, over the resources. */
+float dominant_fraction(struct resource part, struct resource whole);
+/* waiting.c: why the application is not being granted what it asks for, or NULL. */
+char *report_wait(const struct core *core, struct arena *arena, const struct app *app);
+
+/* Makes room in a repeated field of messages, and yields whether that worked. */
+#define PB_RESERVE(arena, message, field, count)                                                             \
+    (((message)->field = arena_array(arena, count, sizeof(void *))) != NULL)
+#define PB_APPEND(message, field, item) ((message)->field[(message)->n_##field++] = (item))

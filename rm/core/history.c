@@ -1,0 +1,95 @@
+/* Keeps the newest finished containers of the whole cluster, for `heddle usage` and `heddle logs`. Those that
+ * are dropped still count in their application's totals. */
+#include "rm/core/state.h"
+
+enum { DIAGNOSTICS_MAX_BYTES = 2048 };
+
+static uint64_t record_hash(const struct finished_container *record)
+{
+    return hash_more((uint32_t)record->attempt, (uint64_t)record->number);
+}
+
+static bool is_same_container(const void *a, const void *b)
+{
+    const struct finished_container *x = a, *y = b;
+    return x->attempt == y->attempt && x->number == y->number;
+}
+
+struct finished_container container_describe(const struct core *core, const struct container *container)
+{
+    const struct request_key *key = scheduler_container_key(&container->sched);
+    return (struct finished_container){
+        .app = container_app(container),
+        .node = container_node(container),
+        .attempt = container->attempt,
+        .number = container->number,
+        .start_ms = wall_ms_at(core, container->since_ms),
+        .cpu_ns = container->cpu_ns,
+        .memory_mb = key->size.amount[RESOURCE_MEMORY],
+        .vcores = (int32_t)MIN(key->size.amount[RESOURCE_VCORES], INT32_MAX),
+        .priority = key->priority,
+        .exit_status = CONTAINER_EXIT_NONE,
+        .peak_memory_kib = container->peak_memory_kib,
+        .usage_source = container->usage_source,
+        .is_am = key->am,
+    };
+}
+
+static void drop(struct core *core, struct finished_container *record)
+{
+    record->app->omitted_containers++;
+    record->app->omitted_cpu_ns += record->cpu_ns;
+    table_remove(&record->app->stopping, record_hash(record), record);
+    list_remove(&record->in_app);
+    list_remove(&record->in_core);
+    free(record->diagnostics);
+    pool_put(&core->finished_containers, record);
+}
+
+void history_add(struct core *core, const struct container *container, int32_t exit_status,
+                 const char *diagnostics, bool still_runs)
+{
+    struct app *app = container_app(container);
+    struct finished_container *record = pool_get(&core->finished_containers);
+    if (!record) {
+        app->omitted_containers++;
+        app->omitted_cpu_ns += container->cpu_ns;
+        return;
+    }
+    *record = container_describe(core, container);
+    record->finish_ms = core->now.wall_ms;
+    record->exit_status = exit_status;
+    if (exit_status != 0)
+        text_replace(&record->diagnostics, diagnostics, DIAGNOSTICS_MAX_BYTES);
+    list_append(&app->history, &record->in_app);
+    list_append(&core->history, &record->in_core);
+    /* Without memory for this, the record keeps the measurement before the last. */
+    if (still_runs && record->node->features.len > 0)
+        table_add(&app->stopping, record_hash(record), record);
+    if (core->finished_containers.live > (size_t)core->settings.max_finished_containers)
+        drop(core, LIST_POP_ITEM(&core->history, struct finished_container, in_core));
+}
+
+void history_measured(struct core *core, struct container_id id, const struct usage *usage)
+{
+    struct app *app = app_find(core, id.attempt.app);
+    struct finished_container key = {.attempt = id.attempt.number, .number = id.number};
+    struct finished_container *record =
+        app ? table_find(&app->stopping, record_hash(&key), is_same_container, &key) : NULL;
+    if (!record || usage->source == USAGE_NONE)
+        return;
+    record->cpu_ns = MAX(record->cpu_ns, usage->cpu_ns);
+    record->peak_memory_kib = MAX(record->peak_memory_kib, kib_of(usage->peak_memory_bytes));
+    record->usage_source = (uint8_t)usage->source;
+    table_remove(&app->stopping, record_hash(record), record);
+    if (app->stopping.count == 0)
+        table_fini(&app->stopping);
+}
+
+void history_forget(struct core *core, struct app *app)
+{
+    for (struct finished_container *record;
+         (record = LIST_POP_ITEM(&app->history, struct finished_container, in_app));)
+        drop(core, record);
+    table_fini(&app->stopping);
+}

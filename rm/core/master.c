@@ -1,0 +1,345 @@
+/* The ApplicationMaster protocol. */
+#include <math.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "proto/master.pb-c.h"
+#include "rm/core/handlers.h"
+
+enum {
+    GRANTS_PER_REPLY = 10000,
+    ENTRIES_PER_APP = 1000000, /* Requests, preferred places and blacklisted places. */
+    HOST_MAX_BYTES = 1024,
+    URL_MAX_BYTES = 8192,
+};
+
+/* The application whose live attempt made the call. */
+static struct app *caller(struct core *core, struct call *call)
+{
+    struct app *app = app_find(core, call->attempt.app);
+    if (!app || !app->run || call->attempt.number != app->attempt_count ||
+        app_attempt(app)->state == ATTEMPT(SCHEDULED)) {
+        call_fail(call, EXCEPTION_ATTEMPT_NOT_FOUND, "%s is over, or is unknown to the ResourceManager",
+                  attempt_id_text(call->attempt).text);
+        return NULL;
+    }
+    app->run->am_seen_ms = core->now.ms;
+    return app;
+}
+
+static bool is_registered(struct call *call, const struct app *app)
+{
+    Pb__YarnApplicationAttemptState state = app_attempt(app)->state;
+    return state == ATTEMPT(RUNNING) || state == ATTEMPT(FINISHING) ||
+           call_fail(call, EXCEPTION_MASTER_NOT_REGISTERED, "%s has not registered",
+                     attempt_id_text(call->attempt).text);
+}
+
+static void set_tracking_url(struct attempt *attempt, const char *url)
+{
+    if (url && *url && strlen(url) <= URL_MAX_BYTES)
+        text_replace(&attempt->tracking_url, url, URL_MAX_BYTES);
+}
+
+/* Appends a container and, if it is due, the token for its node. */
+static void add_grant(const struct core *core, struct token_list *tokens, const struct app *app,
+                      const struct grant *grant, Pb__Container **container_slot, Pb__NMToken **nm_tokens,
+                      size_t *nm_token_count)
+{
+    struct arena *arena = tokens->arena;
+    Pb__Container *container = *container_slot = wire_new(&pb__container__descriptor, arena);
+    if (!container)
+        return;
+    container->id = part_container_id(arena, (struct container_id){{app->id, grant->attempt}, grant->number});
+    container->nodeid = part_node_id(arena, grant->node);
+    container->node_http_address = part_http_address(arena, grant->node);
+    container->resource = part_resource(core, arena, grant->key.size);
+    container->priority = part_priority(arena, grant->key.priority);
+    PB_SET(container, allocation_request_id, grant->key.id);
+    token_for_container(core, tokens, app, grant, &container->container_token);
+
+    Pb__NMToken *token = grant->with_nm_token ? wire_new(&pb__nmtoken__descriptor, arena) : NULL;
+    if (token) {
+        token->nodeid = container->nodeid;
+        token_for_node(core, tokens, app, grant->node, &token->token);
+        nm_tokens[(*nm_token_count)++] = token;
+    }
+}
+
+/* ---- registerApplicationMaster ---- */
+
+static void add_kept_containers(struct core *core, struct call *call, const struct app *app,
+                                Pb__RegisterApplicationMasterResponse *reply)
+{
+    struct token_list tokens = {.first = &call->tokens, .arena = call->arena};
+    size_t most = app->run->containers.count;
+    if (!PB_RESERVE(call->arena, reply, containers_from_previous_attempts, most) ||
+        !PB_RESERVE(call->arena, reply, nm_tokens_from_previous_attempts, most))
+        return;
+    /* An AM that registers again may have lost the tokens with the first reply. */
+    TABLE_EACH(visit, &app->run->visits, struct visit)
+        visit->token_attempt = 0;
+    TABLE_EACH(container, &app->run->containers, struct container) {
+        if (container->attempt == app->attempt_count)
+            continue;
+        struct grant grant = container_as_grant(core, container);
+        grant.with_nm_token = app_needs_nm_token(core, app, grant.node);
+        add_grant(core, &tokens, app, &grant,
+                  &reply->containers_from_previous_attempts[reply->n_containers_from_previous_attempts++],
+                  reply->nm_tokens_from_previous_attempts, &reply->n_nm_tokens_from_previous_attempts);
+    }
+}
+
+static void describe_cluster(const struct core *core, struct call *call, const struct app *app,
+                             Pb__RegisterApplicationMasterResponse *reply)
+{
+    static const Pb__SchedulerResourceTypes scheduled[] = {PB__SCHEDULER_RESOURCE_TYPES__MEMORY,
+                                                           PB__SCHEDULER_RESOURCE_TYPES__CPU};
+    reply->maximumcapability = part_resource(core, call->arena, allocation_ceiling(core));
+    reply->queue = arena_strdup(call->arena, app->queue);
+    reply->scheduler_resource_types = (Pb__SchedulerResourceTypes *)scheduled;
+    reply->n_scheduler_resource_types = ARRAY_LEN(scheduled);
+    reply->resource_types = part_resource_types(core, call->arena, &reply->n_resource_types);
+    const Pb__ApplicationSubmissionContext *context =
+        wire_unpack(&pb__application_submission_context__descriptor, app->run->submission, call->arena);
+    if (context && context->am_container_spec) {
+        reply->application_acls = context->am_container_spec->application_acls;
+        reply->n_application_acls = context->am_container_spec->n_application_acls;
+    }
+}
+
+void on_register_master(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__RegisterApplicationMasterRequest *in = request;
+    struct app *app = caller(core, call);
+    if (!app)
+        return;
+    if (in->n_placement_constraints > 0) {
+        call_fail(call, EXCEPTION_YARN, "Heddle lacks placement constraints");
+        return;
+    }
+    /* Until it has called allocate, a second registration is taken as a repeat after a lost reply. Stock
+     * clients recognise this text. */
+    struct attempt *attempt = app_attempt(app);
+    if (app->run->has_allocated || attempt->state == ATTEMPT(FINISHING)) {
+        call_fail(call, EXCEPTION_INVALID_MASTER_REQUEST, "Application Master is already registered : %s",
+                  app_id_text(app->id).text);
+        return;
+    }
+    attempt_launched(core, app);
+    attempt->state = ATTEMPT(RUNNING);
+    app->state = APP(RUNNING);
+    app->run->response_id = 0;
+    attempt->rpc_port = in->rpc_port;
+    text_replace(&attempt->host, in->host, HOST_MAX_BYTES);
+    set_tracking_url(attempt, in->tracking_url);
+    log_debug("%s has registered", attempt_id_text(call->attempt).text);
+
+    describe_cluster(core, call, app, response);
+    if (app->run->keeps_containers)
+        add_kept_containers(core, call, app, response);
+}
+
+/* ---- allocate ---- */
+
+static bool check_blacklist(struct call *call, const Pb__ResourceBlacklistRequest *blacklist)
+{
+    for (size_t i = 0; blacklist && i < blacklist->n_blacklist_additions; i++) {
+        const char *place = blacklist->blacklist_additions[i];
+        if (strcmp(place, PLACE_ANY) == 0 || strlen(place) > HOST_MAX_BYTES)
+            return call_fail(call, EXCEPTION_INVALID_BLACKLIST_REQUEST,
+                             "A blacklist takes hosts and racks, not %s", place);
+    }
+    return true;
+}
+
+/* Checks the whole request, so that a refused one changes nothing. */
+static bool check_allocate(const struct core *core, struct call *call, const struct app *app,
+                           const Pb__AllocateRequest *in, struct ask *asks)
+{
+    if (in->n_update_requests > 0 || in->n_scheduling_requests > 0)
+        return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST, "Heddle lacks %s",
+                         in->n_update_requests > 0 ? "container resizing"
+                                                   : "placement constraints (scheduling requests)");
+    size_t additions = in->blacklist_request ? in->blacklist_request->n_blacklist_additions : 0;
+    for (size_t i = 0; i < in->n_ask; i++) {
+        if (!ask_from_wire(core, call, in->ask[i], &asks[i]))
+            return false;
+        additions += asks[i].count > 0;
+    }
+    if (additions > 0 && scheduler_app_view(app->run->sched).entries + additions > ENTRIES_PER_APP)
+        return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
+                         "An application may have at most %d asks and blacklisted places at once",
+                         ENTRIES_PER_APP);
+    for (size_t i = 0; i < in->n_release; i++) {
+        struct container_id id = container_id_from_wire(in->release[i]);
+        if (!app_id_equal(id.attempt.app, app->id) ||
+            (id.attempt.number != app->attempt_count && !app->run->keeps_containers))
+            return call_fail(call, EXCEPTION_INVALID_RELEASE, "%s does not belong to %s",
+                             container_id_text(id).text, attempt_id_text(call->attempt).text);
+    }
+    return check_blacklist(call, in->blacklist_request);
+}
+
+static int apply_allocate(struct core *core, struct app *app, const Pb__AllocateRequest *in,
+                          const struct ask *asks)
+{
+    struct sched_app *sched = app->run->sched;
+    const Pb__ResourceBlacklistRequest *blacklist = in->blacklist_request;
+    int rc = 0;
+    for (size_t i = 0; i < in->n_release; i++) {
+        struct container *container = container_find(core, container_id_from_wire(in->release[i]));
+        /* An AM ends by unregistering, and cannot know of a container that it has not been given. */
+        if (container && container->state != CONTAINER_GRANTED &&
+            !scheduler_container_key(&container->sched)->am)
+            container_abort(core, container, "Container released by application");
+    }
+    for (size_t i = 0; blacklist && rc == 0 && i < blacklist->n_blacklist_additions; i++)
+        rc = scheduler_blacklist(core->scheduler, sched, blacklist->blacklist_additions[i], true);
+    for (size_t i = 0; blacklist && rc == 0 && i < blacklist->n_blacklist_removals; i++)
+        rc = scheduler_blacklist(core->scheduler, sched, blacklist->blacklist_removals[i], false);
+    for (size_t i = 0; rc == 0 && i < in->n_ask; i++)
+        rc = scheduler_ask(core->scheduler, sched, &asks[i]);
+    return rc;
+}
+
+/* Moves the news into the saved reply. */
+static void compose_reply(struct core *core, struct app *app)
+{
+    struct run *run = app->run;
+    buf_fini(&run->sent_grants);
+    for (int i = 0; i < GRANTS_PER_REPLY && !list_empty(&run->undelivered); i++) {
+        struct grant *grant = (void *)buf_extend(&run->sent_grants, sizeof(*grant));
+        if (!grant)
+            break;
+        *grant = container_deliver(core, LIST_POP_ITEM(&run->undelivered, struct container, link));
+        grant->with_nm_token = app_needs_nm_token(core, app, grant->node);
+    }
+    exits_clear(&run->sent_exits);
+    run->sent_exits = run->exits;
+    run->exits = (struct buf){0};
+    run->sent_changes_after = run->sent_changes_until;
+    run->sent_changes_until = core->change_serial;
+    int32_t key_id = keys_signing(core, KEY_AMRM)->id;
+    run->sent_token = run->token_key_id != key_id;
+    run->token_key_id = key_id;
+    run->response_id = response_id_after(run->response_id);
+    run->has_allocated = true;
+}
+
+static void add_exits(struct arena *arena, const struct buf *exits, Pb__AllocateResponse *reply)
+{
+    if (!PB_RESERVE(arena, reply, completed_container_statuses, exits->len / sizeof(struct exit)))
+        return;
+    BUF_EACH(exit, exits, struct exit) {
+        Pb__ContainerStatus status = PB__CONTAINER_STATUS__INIT;
+        status.container_id = part_container_id(arena, exit->id);
+        status.diagnostics = exit->diagnostics ? arena_strdup(arena, exit->diagnostics) : "";
+        PB_SET(&status, state, PB__CONTAINER_STATE__C_COMPLETE);
+        PB_SET(&status, exit_status, exit->status);
+        PB_APPEND(reply, completed_container_statuses, arena_copy(arena, &status, sizeof(status)));
+    }
+}
+
+/* The changed nodes are in order of change, so the walk from the end meets only those that are news. */
+static void add_changed_nodes(const struct core *core, struct arena *arena, uint64_t after,
+                              Pb__AllocateResponse *reply)
+{
+    if (after == core->change_serial ||
+        !PB_RESERVE(arena, reply, updated_nodes, MIN(core->change_serial - after, core->nodes.count)))
+        return;
+    for (const struct list *link = core->changed_nodes.prev; link != &core->changed_nodes;
+         link = link->prev) {
+        const struct node *node = CONTAINER_OF(link, struct node, in_changed);
+        Pb__NodeReport *report = node->change_serial > after ? report_node(core, arena, node) : NULL;
+        if (!report)
+            break;
+        PB_SET(report, node_update_type,
+               node->sched ? PB__NODE_UPDATE_TYPE__NODE_USABLE : PB__NODE_UPDATE_TYPE__NODE_UNUSABLE);
+        PB_APPEND(reply, updated_nodes, report);
+    }
+}
+
+static void send_reply(const struct core *core, struct call *call, const struct app *app,
+                       Pb__AllocateResponse *reply)
+{
+    const struct run *run = app->run;
+    struct arena *arena = call->arena;
+    struct token_list tokens = {.first = &call->tokens, .arena = arena};
+    size_t count = run->sent_grants.len / sizeof(struct grant);
+    if (!PB_RESERVE(arena, reply, allocated_containers, count) || !PB_RESERVE(arena, reply, nm_tokens, count))
+        return;
+    BUF_EACH(grant, &run->sent_grants, struct grant)
+        add_grant(core, &tokens, app, grant, &reply->allocated_containers[reply->n_allocated_containers++],
+                  reply->nm_tokens, &reply->n_nm_tokens);
+    add_exits(arena, &run->sent_exits, reply);
+    add_changed_nodes(core, arena, run->sent_changes_after, reply);
+    if (run->sent_token)
+        token_for_master(core, &tokens, app, &reply->am_rm_token);
+    PB_SET(reply, response_id, run->response_id);
+    PB_SET(reply, num_cluster_nodes, scheduler_cluster_view(core->scheduler).nodes);
+    reply->limit = part_resource(core, arena, scheduler_headroom(core->scheduler, run->sched));
+    reply->application_priority = part_priority(arena, app->priority);
+}
+
+static bool take_allocate(struct core *core, struct call *call, struct app *app,
+                          const Pb__AllocateRequest *in)
+{
+    struct attempt *attempt = app_attempt(app);
+    struct ask *asks = ARENA_ARRAY(call->arena, struct ask, in->n_ask);
+    if (!asks || !check_allocate(core, call, app, in, asks))
+        return false;
+    if (attempt->state == ATTEMPT(RUNNING)) {
+        attempt->progress = in->progress > 0 ? fminf(in->progress, 1) : 0;
+        set_tracking_url(attempt, in->tracking_url);
+        if (apply_allocate(core, app, in, asks) < 0)
+            return call_out_of_memory(call);
+        /* Now, so that an ask that fits is granted in this very reply. */
+        core_schedule(core);
+    }
+    if (app->run->exits.failed) {
+        attempt_fail(core, app, false, "The ResourceManager had no memory to record the end of a container");
+        return call_out_of_memory(call);
+    }
+    compose_reply(core, app);
+    return true;
+}
+
+void on_allocate(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__AllocateRequest *in = request;
+    struct app *app = caller(core, call);
+    if (!app || !is_registered(call, app))
+        return;
+    int32_t expected = app->run->response_id;
+    bool is_repeat = app->run->has_allocated && response_id_after(in->response_id) == expected;
+    if (!is_repeat && in->response_id != expected) {
+        /* Stock clients read the expected id from this text. */
+        call_fail(call, EXCEPTION_INVALID_MASTER_REQUEST,
+                  "Invalid responseId in AllocateRequest from application attempt: %s, expect responseId to "
+                  "be %d, but get %d",
+                  attempt_id_text(call->attempt).text, expected, in->response_id);
+        return;
+    }
+    if (is_repeat || take_allocate(core, call, app, in))
+        send_reply(core, call, app, response);
+}
+
+/* ---- finishApplicationMaster ---- */
+
+void on_finish_master(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__FinishApplicationMasterRequest *in = request;
+    PB_SET((Pb__FinishApplicationMasterResponse *)response, isunregistered, true);
+    struct app *app = app_find(core, call->attempt.app);
+    if (app && app->finish_ms != 0)
+        return;
+    app = caller(core, call);
+    if (!app || !is_registered(call, app))
+        return;
+    set_tracking_url(app_attempt(app), in->tracking_url);
+    bool is_known = (unsigned)in->final_application_status <= PB__FINAL_APPLICATION_STATUS__APP_ENDED;
+    attempt_unregister(core, app,
+                       is_known ? in->final_application_status : PB__FINAL_APPLICATION_STATUS__APP_UNDEFINED,
+                       in->diagnostics);
+}

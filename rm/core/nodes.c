@@ -1,0 +1,182 @@
+/* The life of a node.
+ *
+ *   RUNNING <--health--> UNHEALTHY;  either --expiry--> LOST, --unregisters--> SHUTDOWN;  any --registers-->
+ * RUNNING
+ *
+ * YARN grants only on a heartbeat, so it never grants on a dead node. Heddle grants on any event, and a dead
+ * node would soon be the emptiest. So a node that falls silent is paused long before it expires. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "rm/core/state.h"
+
+/* Checks are rounded up to this, so that the core wakes for many nodes at once. */
+enum { CHECK_STEP_MS = 100 };
+
+static struct node_key key_of(const char *host, int32_t port)
+{
+    return (struct node_key){{strlen(host), (uint8_t *)host}, port};
+}
+
+struct node *node_find(const struct core *core, const Pb__NodeId *id)
+{
+    if (!id || !id->host)
+        return NULL;
+    struct node_key key = key_of(id->host, id->port);
+    struct mailbox *mailbox =
+        table_find(&core->nodes, node_id_hash(key.host, key.port), mailbox_has_key, &key);
+    return mailbox ? CONTAINER_OF(mailbox, struct node, mailbox) : NULL;
+}
+
+struct node *node_add(struct core *core, const struct endpoint *address)
+{
+    char text[sizeof(struct endpoint_text)];
+    size_t text_bytes = (size_t)snprintf(text, sizeof(text), "%s:%u", address->host, address->port) + 1;
+    size_t host_bytes = strlen(address->host) + 1;
+    struct node *node = calloc(1, sizeof(*node) + text_bytes + host_bytes);
+    if (!node)
+        return NULL;
+    memcpy(node->address, text, text_bytes);
+    node->mailbox.host = memcpy(node->address + text_bytes, address->host, host_bytes);
+    node->mailbox.port = address->port;
+    node->serial = core->nodes.count;
+    node->state = NODE(NEW);
+    if (table_add(&core->nodes, node_id_hash(key_of(address->host, 0).host, address->port), &node->mailbox) <
+        0) {
+        free(node);
+        return NULL;
+    }
+    list_append(&core->nodes_by_age, &node->in_core);
+    core->nodes_in_state[node->state]++;
+    return node;
+}
+
+void node_free(struct node *node)
+{
+    buf_fini(&node->directives);
+    buf_fini(&node->sent_directives);
+    free(node->http_address);
+    free(node->health_report);
+    free(node->features.data);
+    free(node);
+}
+
+bool node_is_active(const struct node *node)
+{
+    return node->state == NODE(RUNNING) || node->state == NODE(UNHEALTHY);
+}
+
+void node_direct(struct node *node, struct directive directive)
+{
+    /* A node that comes back says what it runs, and is told then. */
+    if (!node_is_active(node))
+        return;
+    buf_append(&node->directives, &directive, sizeof(directive));
+    mailbox_call_for(&node->mailbox);
+}
+
+static struct container *first_lost(const struct node *node, bool (*is_lost)(const struct container *))
+{
+    LIST_EACH(container, scheduler_node_view(node->sched).containers, struct container, sched.on_node) {
+        if (!is_lost || is_lost(container))
+            return container;
+    }
+    return NULL;
+}
+
+void node_lose_containers(struct core *core, struct node *node, bool (*is_lost)(const struct container *),
+                          const char *why)
+{
+    /* The end of an AM ends other containers, so the search starts again each time. */
+    for (struct container *container; node->sched && (container = first_lost(node, is_lost));)
+        container_abort(core, container, why);
+}
+
+static void on_check(struct core *core, struct timer *timer);
+
+static void node_watch(struct core *core, struct node *node)
+{
+    const struct settings *settings = &core->settings;
+    int64_t patience_ms =
+        node->is_silent ? settings->node_expiry_ms : MIN(settings->node_silence_ms, settings->node_expiry_ms);
+    int64_t at_ms = MAX(mailbox_seen_ms(&node->mailbox) + patience_ms, core->now.ms + 1);
+    timer_set(core, &node->check, (at_ms + CHECK_STEP_MS - 1) / CHECK_STEP_MS * CHECK_STEP_MS, on_check);
+}
+
+void node_set_silent(struct core *core, struct node *node, bool is_silent)
+{
+    if (is_silent)
+        mailbox_call_for(&node->mailbox);
+    if (node->is_silent == is_silent)
+        return;
+    node->is_silent = is_silent;
+    node_watch(core, node);
+    if (!node->sched)
+        return;
+    scheduler_node_pause(core->scheduler, node->sched, is_silent);
+    log_info("Node %s %s", node->address,
+             is_silent ? "does not answer, and is granted nothing until it does" : "answers again");
+    /* Stale figures are no figures: the charge falls back to the allocation. */
+    LIST_EACH(container, scheduler_node_view(node->sched).containers, struct container, sched.on_node) {
+        if (is_silent)
+            scheduler_measure(core->scheduler, &container->sched, 0, 0);
+    }
+}
+
+static void on_check(struct core *core, struct timer *timer)
+{
+    struct node *node = CONTAINER_OF(timer, struct node, check);
+    int64_t silent_ms = core->now.ms - mailbox_seen_ms(&node->mailbox);
+    if (silent_ms >= core->settings.node_expiry_ms) {
+        node_set_state(core, node, NODE(LOST), "Its node was lost");
+        return;
+    }
+    if (silent_ms >= core->settings.node_silence_ms)
+        node_set_silent(core, node, true);
+    node_watch(core, node);
+}
+
+int node_set_state(struct core *core, struct node *node, Pb__NodeState state, const char *why)
+{
+    static const char *const names[] = {[NODE(RUNNING)] = "running",
+                                        [NODE(UNHEALTHY)] = "unhealthy",
+                                        [NODE(LOST)] = "lost",
+                                        [NODE(SHUTDOWN)] = "shut down",
+                                        [NODE(REBOOTED)] = "restarting"};
+    if (state == node->state)
+        return 0;
+    if (state == NODE(RUNNING)) {
+        int rc = scheduler_node_add(core->scheduler, node->mailbox.host, DEFAULT_RACK, &node->capacity, node,
+                                    &node->sched);
+        if (rc < 0)
+            return rc;
+    }
+    if (node->state != NODE(NEW)) {
+        node->change_serial = ++core->change_serial;
+        list_remove(&node->in_changed);
+        list_append(&core->changed_nodes, &node->in_changed);
+    }
+    core->nodes_in_state[node->state]--;
+    core->nodes_in_state[state]++;
+    node->state = state;
+    node->is_silent = false;
+    log_info("Node %s is %s%s%s", node->address, names[state], node->health_report ? ": " : "",
+             node->health_report ? node->health_report : "");
+
+    if (state != NODE(RUNNING) && node->sched) {
+        node_lose_containers(core, node, NULL, why);
+        scheduler_node_remove(core->scheduler, node->sched);
+        node->sched = NULL;
+    }
+    if (node_is_active(node)) {
+        node_watch(core, node);
+    } else {
+        timer_cancel(core, &node->check);
+        buf_fini(&node->directives);
+        buf_fini(&node->sent_directives);
+        mailbox_call_for(&node->mailbox);
+    }
+    return 0;
+}

@@ -1,0 +1,229 @@
+/* Reports of applications and their attempts. */
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "rm/core/handlers.h"
+
+#define UNAVAILABLE "N/A"
+
+static char *text_or(struct arena *arena, const char *text, char *fallback)
+{
+    return text ? arena_strdup(arena, text) : fallback;
+}
+
+static char *tracking_url(struct arena *arena, const struct attempt *attempt)
+{
+    const char *url = attempt->tracking_url;
+    return url ? arena_printf(arena, "%s%s", strstr(url, "://") ? "" : "http://", url) : UNAVAILABLE;
+}
+
+static char *diagnostics(const struct core *core, struct arena *arena, const struct app *app)
+{
+    if (app->state != APP(ACCEPTED))
+        return text_or(arena, app->diagnostics, "");
+    if (app_attempt(app)->state != ATTEMPT(SCHEDULED))
+        return "Waiting for the ApplicationMaster to register.";
+    char *wait = report_wait(core, arena, app);
+    return wait ? wait : "";
+}
+
+static Pb__StringLongMap *part_seconds(struct arena *arena, const char *type, int64_t seconds)
+{
+    Pb__StringLongMap entry = PB__STRING_LONG_MAP__INIT;
+    entry.key = (char *)type;
+    entry.value = seconds;
+    return arena_copy(arena, &entry, sizeof(entry));
+}
+
+static Pb__ApplicationResourceUsageReport *report_resources(const struct core *core, struct arena *arena,
+                                                            const struct app *app)
+{
+    static const struct standing nothing;
+    const struct standing *standing = app->run ? scheduler_app_view(app->run->sched).standing : &nothing;
+    double open_ms = app->run ? (double)(core->now.ms - app->run->accrued_until_ms) : 0;
+    const int64_t *held = standing->allocated.amount;
+    float percent =
+        100 * dominant_fraction(standing->allocated, scheduler_cluster_view(core->scheduler).capacity);
+
+    Pb__ApplicationResourceUsageReport usage = PB__APPLICATION_RESOURCE_USAGE_REPORT__INIT;
+    PB_SET(&usage, num_used_containers, (int32_t)standing->containers);
+    PB_SET(&usage, num_reserved_containers, 0);
+    usage.used_resources = usage.needed_resources = part_resource(core, arena, standing->allocated);
+    usage.reserved_resources = part_resource(core, arena, nothing.allocated);
+    PB_SET(&usage, memory_seconds,
+           (int64_t)((app->memory_mb_ms + open_ms * (double)held[RESOURCE_MEMORY]) / 1000));
+    PB_SET(&usage, vcore_seconds,
+           (int64_t)((app->vcore_ms + open_ms * (double)held[RESOURCE_VCORES]) / 1000));
+    PB_SET(&usage, queue_usage_percentage, percent);
+    PB_SET(&usage, cluster_usage_percentage, percent);
+    if (PB_RESERVE(arena, &usage, application_resource_usage_map, 2)) {
+        const struct resource_type *type = core->settings.types.type;
+        PB_APPEND(&usage, application_resource_usage_map,
+                  part_seconds(arena, type[RESOURCE_MEMORY].name, usage.memory_seconds));
+        PB_APPEND(&usage, application_resource_usage_map,
+                  part_seconds(arena, type[RESOURCE_VCORES].name, usage.vcore_seconds));
+    }
+    return arena_copy(arena, &usage, sizeof(usage));
+}
+
+static Pb__AppTimeoutsMap *report_lifetime(const struct core *core, struct arena *arena,
+                                           const struct app *app)
+{
+    Pb__ApplicationTimeout timeout = PB__APPLICATION_TIMEOUT__INIT;
+    timeout.application_timeout_type = PB__APPLICATION_TIMEOUT_TYPE__APP_TIMEOUT_LIFETIME;
+    timeout.expire_time = "UNLIMITED";
+    PB_SET(&timeout, remaining_time, -1);
+    if (app->lifetime_end_ms != 0) {
+        struct tm utc;
+        char text[32];
+        strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S",
+                 gmtime_r(&(time_t){app->lifetime_end_ms / 1000}, &utc));
+        timeout.expire_time = arena_printf(arena, "%s.%03d+0000", text, (int)(app->lifetime_end_ms % 1000));
+        timeout.remaining_time =
+            app->finish_ms != 0 ? 0 : MAX(app->lifetime_end_ms - core->now.wall_ms, 0) / 1000;
+    }
+    Pb__AppTimeoutsMap entry = PB__APP_TIMEOUTS_MAP__INIT;
+    PB_SET(&entry, application_timeout_type, timeout.application_timeout_type);
+    entry.application_timeout = arena_copy(arena, &timeout, sizeof(timeout));
+    return arena_copy(arena, &entry, sizeof(entry));
+}
+
+Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app)
+{
+    struct arena *arena = call->arena;
+    const struct attempt *attempt = app_attempt(app);
+    Pb__ApplicationReport *report = wire_new(&pb__application_report__descriptor, arena);
+    if (!report || !PB_RESERVE(arena, report, applicationtags, app->tag_count) ||
+        !PB_RESERVE(arena, report, apptimeouts, 1))
+        return NULL;
+    report->applicationid = part_app_id(arena, app->id);
+    report->currentapplicationattemptid = part_attempt_id(arena, app_attempt_id(app));
+    report->user = arena_strdup(arena, app->user);
+    report->queue = arena_strdup(arena, app->queue);
+    report->name = arena_strdup(arena, app->name);
+    report->applicationtype = arena_strdup(arena, app->type);
+    report->host = text_or(arena, attempt->host, UNAVAILABLE);
+    report->trackingurl = tracking_url(arena, attempt);
+    report->originaltrackingurl = text_or(arena, attempt->tracking_url, UNAVAILABLE);
+    report->diagnostics = diagnostics(core, arena, app);
+    report->app_resource_usage = report_resources(core, arena, app);
+    report->priority = part_priority(arena, app->priority);
+    report->appnodelabelexpression = "<Not set>";
+    report->amnodelabelexpression = app->is_unmanaged ? "<Not set>" : "<DEFAULT_PARTITION>";
+    PB_SET(report, rpc_port, attempt->rpc_port);
+    PB_SET(report, yarn_application_state, app->state);
+    PB_SET(report, final_application_status, app->final_status);
+    PB_SET(report, submittime, app->start_ms);
+    PB_SET(report, starttime, app->start_ms);
+    PB_SET(report, launchtime, app->launch_ms);
+    PB_SET(report, finishtime, app->finish_ms);
+    PB_SET(report, progress, app->finish_ms != 0 ? 1 : attempt->progress);
+    PB_SET(report, unmanaged_application, app->is_unmanaged);
+    PB_SET(report, log_aggregation_status, PB__LOG_AGGREGATION_STATUS__LOG_DISABLED);
+    for (size_t i = 0; i < app->tag_count; i++)
+        PB_APPEND(report, applicationtags, arena_strdup(arena, app->tags[i]));
+    PB_APPEND(report, apptimeouts, report_lifetime(core, arena, app));
+    if (app->is_unmanaged && attempt->state == ATTEMPT(LAUNCHED) && strcmp(call->user, app->user) == 0)
+        token_for_master(core, &(struct token_list){.first = &call->tokens, .arena = arena}, app,
+                         &report->am_rm_token);
+    return report;
+}
+
+void on_app_report(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetApplicationReportRequest *in = request;
+    const struct app *app = app_require(core, call, app_id_from_wire(in->application_id));
+    if (app)
+        ((Pb__GetApplicationReportResponse *)response)->application_report = report_app(core, call, app);
+}
+
+static bool is_among(const char *text, char *const *list, size_t count,
+                     int (*compare)(const char *, const char *))
+{
+    for (size_t i = 0; i < count; i++)
+        if (compare(text, list[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Takes a path, or a path below the root. */
+static int compare_queue(const char *path, const char *name)
+{
+    return strcmp(path, name) != 0 && strcmp(path + strlen("root."), name) != 0;
+}
+
+static bool is_selected(const struct call *call, const Pb__GetApplicationsRequest *in, const struct app *app)
+{
+    bool in_state = in->n_application_states == 0, has_tag = in->n_applicationtags == 0;
+    for (size_t i = 0; i < in->n_application_states; i++)
+        in_state |= in->application_states[i] == app->state;
+    for (size_t i = 0; i < app->tag_count; i++)
+        has_tag |= is_among(app->tags[i], in->applicationtags, in->n_applicationtags, strcasecmp);
+    return in_state && has_tag &&
+           (in->n_application_types == 0 ||
+            is_among(app->type, in->application_types, in->n_application_types, strcasecmp)) &&
+           (in->n_users == 0 || is_among(app->user, in->users, in->n_users, strcmp)) &&
+           (in->n_queues == 0 || is_among(app->queue, in->queues, in->n_queues, compare_queue)) &&
+           (in->scope != PB__APPLICATIONS_REQUEST_SCOPE__OWN || strcmp(app->user, call->user) == 0) &&
+           (!in->name || strcmp(app->name, in->name) == 0) && app->start_ms >= in->start_begin &&
+           (!in->has_start_end || app->start_ms <= in->start_end) && app->finish_ms >= in->finish_begin &&
+           (!in->has_finish_end || app->finish_ms <= in->finish_end);
+}
+
+void on_list_apps(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetApplicationsRequest *in = request;
+    Pb__GetApplicationsResponse *reply = response;
+    if (!PB_RESERVE(call->arena, reply, applications, core->apps.count))
+        return;
+    LIST_EACH(app, &core->apps_by_age, struct app, in_core) {
+        if (in->has_limit && (int64_t)reply->n_applications >= in->limit)
+            break;
+        if (is_selected(call, in, app))
+            PB_APPEND(reply, applications, report_app(core, call, app));
+    }
+}
+
+static Pb__ApplicationAttemptReport *report_attempt(const struct core *core, struct arena *arena,
+                                                    const struct app *app, int32_t number)
+{
+    const struct attempt *attempt = &app->attempts[number - 1];
+    struct attempt_id id = {app->id, number};
+    Pb__ApplicationAttemptReport report = PB__APPLICATION_ATTEMPT_REPORT__INIT;
+    report.application_attempt_id = part_attempt_id(arena, id);
+    report.host = text_or(arena, attempt->host, UNAVAILABLE);
+    report.tracking_url = tracking_url(arena, attempt);
+    report.original_tracking_url = text_or(arena, attempt->tracking_url, UNAVAILABLE);
+    report.diagnostics =
+        attempt->finish_ms == 0 ? diagnostics(core, arena, app) : text_or(arena, attempt->diagnostics, "");
+    if (attempt->am_container_number != 0)
+        report.am_container_id =
+            part_container_id(arena, (struct container_id){id, attempt->am_container_number});
+    PB_SET(&report, rpc_port, attempt->rpc_port);
+    PB_SET(&report, yarn_application_attempt_state, attempt->state);
+    PB_SET(&report, starttime, attempt->start_ms);
+    PB_SET(&report, finishtime, attempt->finish_ms);
+    return arena_copy(arena, &report, sizeof(report));
+}
+
+void on_attempt_report(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetApplicationAttemptReportRequest *in = request;
+    Pb__GetApplicationAttemptReportResponse *reply = response;
+    struct attempt_id id = attempt_id_from_wire(in->application_attempt_id);
+    const struct app *app = attempt_require(core, call, id);
+    if (app)
+        reply->application_attempt_report = report_attempt(core, call->arena, app, id.number);
+}
+
+void on_list_attempts(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetApplicationAttemptsRequest *in = request;
+    Pb__GetApplicationAttemptsResponse *reply = response;
+    const struct app *app = app_require(core, call, app_id_from_wire(in->application_id));
+    if (!app || !PB_RESERVE(call->arena, reply, application_attempts, (size_t)app->attempt_count))
+        return;
+    for (int32_t number = 1; number <= app->attempt_count; number++)
+        PB_APPEND(reply, application_attempts, report_attempt(core, call->arena, app, number));
+}

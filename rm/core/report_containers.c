@@ -1,0 +1,130 @@
+/* Reports of containers: YARN's, of the live ones, and Heddle's, with measurements and history. */
+#include "proto/heddle.pb-c.h"
+#include "rm/core/handlers.h"
+
+enum { KIB = 1024, MIB = KIB * KIB };
+
+static int compare_ids(const Pb__ContainerId *a, const Pb__ContainerId *b)
+{
+    struct container_id x = container_id_from_wire(a), y = container_id_from_wire(b);
+    if (x.attempt.number != y.attempt.number)
+        return x.attempt.number < y.attempt.number ? -1 : 1;
+    return (x.number > y.number) - (x.number < y.number);
+}
+
+static int compare_reports(const void *a, const void *b)
+{
+    return compare_ids((*(Pb__ContainerReport *const *)a)->container_id,
+                       (*(Pb__ContainerReport *const *)b)->container_id);
+}
+
+static int compare_records(const void *a, const void *b)
+{
+    return compare_ids((*(Pb__ContainerRecord *const *)a)->container_id,
+                       (*(Pb__ContainerRecord *const *)b)->container_id);
+}
+
+static Pb__ContainerReport *report_container(const struct core *core, struct arena *arena,
+                                             const struct container *container)
+{
+    const struct request_key *key = scheduler_container_key(&container->sched);
+    const struct node *node = container_node(container);
+    Pb__ContainerReport report = PB__CONTAINER_REPORT__INIT;
+    report.container_id = part_container_id(arena, container_id_of(container));
+    report.resource = part_resource(core, arena, key->size);
+    report.node_id = part_node_id(arena, node);
+    report.priority = part_priority(arena, key->priority);
+    report.diagnostics_info = "";
+    report.log_url = "N/A";
+    report.node_http_address =
+        arena_printf(arena, "http://%s", node->http_address ? node->http_address : node->address);
+    PB_SET(&report, creation_time, wall_ms_at(core, container->since_ms));
+    PB_SET(&report, container_state, PB__CONTAINER_STATE__C_RUNNING);
+    return arena_copy(arena, &report, sizeof(report));
+}
+
+void on_container_report(struct core *core, struct call *call, const void *request, void *response)
+{
+    struct container_id id =
+        container_id_from_wire(((const Pb__GetContainerReportRequest *)request)->container_id);
+    if (!attempt_require(core, call, id.attempt))
+        return;
+    const struct container *container = container_find(core, id);
+    if (container)
+        ((Pb__GetContainerReportResponse *)response)->container_report =
+            report_container(core, call->arena, container);
+    else
+        call_fail(call, EXCEPTION_CONTAINER_NOT_FOUND, "%s is not running", container_id_text(id).text);
+}
+
+void on_list_containers(struct core *core, struct call *call, const void *request, void *response)
+{
+    Pb__GetContainersResponse *reply = response;
+    struct attempt_id id =
+        attempt_id_from_wire(((const Pb__GetContainersRequest *)request)->application_attempt_id);
+    const struct app *app = attempt_require(core, call, id);
+    if (!app || !app->run || id.number != app->attempt_count ||
+        !PB_RESERVE(call->arena, reply, containers, app->run->containers.count))
+        return;
+    TABLE_EACH(container, &app->run->containers, struct container)
+        PB_APPEND(reply, containers, report_container(core, call->arena, container));
+    if (!call->arena->failed)
+        qsort(reply->containers, reply->n_containers, sizeof(*reply->containers), compare_reports);
+}
+
+/* `live` is NULL for a finished container. */
+static Pb__ContainerRecord *report_record(const struct core *core, struct arena *arena,
+                                          const struct finished_container *record,
+                                          const struct container *live)
+{
+    struct usage usage = {
+        .cpu_ns = record->cpu_ns,
+        .peak_memory_bytes = (uint64_t)record->peak_memory_kib * KIB,
+        .memory_bytes = live ? (uint64_t)live->memory_kib * KIB : 0,
+        .working_set_bytes = live ? (uint64_t)live->sched.used_memory_mb * MIB : 0,
+        .cpu_millicores = live ? live->sched.used_millicores : 0,
+        .source = record->usage_source,
+    };
+    Pb__ContainerUsage wire;
+    Pb__ContainerRecord report = PB__CONTAINER_RECORD__INIT;
+    report.container_id =
+        part_container_id(arena, (struct container_id){{record->app->id, record->attempt}, record->number});
+    report.node_id = part_node_id(arena, record->node);
+    report.resource = part_resource(core, arena, resource_of(record->memory_mb, record->vcores));
+    report.diagnostics = arena_strdup(arena, record->diagnostics);
+    if (usage.source != USAGE_NONE)
+        report.usage = arena_copy(arena, wire_usage(&wire, &usage), sizeof(wire));
+    PB_SET(&report, am, record->is_am);
+    PB_SET(&report, finished, !live);
+    PB_SET(&report, exit_status, record->exit_status);
+    PB_SET(&report, start_ms, record->start_ms);
+    PB_SET(&report, finish_ms, record->finish_ms);
+    return arena_copy(arena, &report, sizeof(report));
+}
+
+void on_usage(struct core *core, struct call *call, const void *request, void *response)
+{
+    static const struct table no_containers;
+    Pb__GetUsageResponse *reply = response;
+    const struct app *app =
+        app_require(core, call, app_id_from_wire(((const Pb__GetUsageRequest *)request)->application_id));
+    if (!app)
+        return;
+    const struct table *live = app->run ? &app->run->containers : &no_containers;
+    size_t count = live->count;
+    LIST_EACH(record, &app->history, struct finished_container, in_app)
+        count++;
+    if (!PB_RESERVE(call->arena, reply, containers, count))
+        return;
+    LIST_EACH(record, &app->history, struct finished_container, in_app)
+        PB_APPEND(reply, containers, report_record(core, call->arena, record, NULL));
+    TABLE_EACH(container, live, struct container) {
+        struct finished_container record = container_describe(core, container);
+        if (container->state != CONTAINER_GRANTED)
+            PB_APPEND(reply, containers, report_record(core, call->arena, &record, container));
+    }
+    if (!call->arena->failed)
+        qsort(reply->containers, reply->n_containers, sizeof(*reply->containers), compare_records);
+    PB_SET(reply, omitted_containers, app->omitted_containers);
+    PB_SET(reply, omitted_cpu_ns, app->omitted_cpu_ns);
+}

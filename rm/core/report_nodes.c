@@ -1,0 +1,70 @@
+/* Reports of nodes. */
+#include "rm/core/handlers.h"
+
+static Pb__ResourceUtilization *report_utilization(struct arena *arena, const struct list *containers)
+{
+    uint64_t memory_mb = 0, millicores = 0;
+    LIST_EACH(container, containers, struct sched_container, on_node) {
+        memory_mb += container->used_memory_mb;
+        millicores += container->used_millicores;
+    }
+    Pb__ResourceUtilization utilization = PB__RESOURCE_UTILIZATION__INIT;
+    PB_SET(&utilization, pmem, (int32_t)MIN(memory_mb, INT32_MAX));
+    PB_SET(&utilization, cpu, (float)millicores / MILLICORES_PER_VCORE);
+    return arena_copy(arena, &utilization, sizeof(utilization));
+}
+
+Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node)
+{
+    struct node_view view = node->sched ? scheduler_node_view(node->sched) : (struct node_view){0};
+    Pb__NodeReport report = PB__NODE_REPORT__INIT;
+    report.nodeid = part_node_id(arena, node);
+    report.httpaddress = part_http_address(arena, node);
+    report.rackname = DEFAULT_RACK;
+    report.used = part_resource(core, arena, view.allocated);
+    report.capability = part_resource(core, arena, node->capacity);
+    report.health_report = node->health_report ? arena_strdup(arena, node->health_report) : "";
+    PB_SET(&report, numcontainers, view.container_count);
+    PB_SET(&report, node_state, node->state);
+    PB_SET(&report, last_health_report_time, mailbox_health_checked_ms(&node->mailbox));
+    /* Only Heddle's nodes have features, and only they measure. */
+    if (node->features.len > 0) {
+        report.features = wire_unpack(&pb__node_features__descriptor, node->features, arena);
+        if (view.containers)
+            report.containers_utilization = report_utilization(arena, view.containers);
+    }
+    return arena_copy(arena, &report, sizeof(report));
+}
+
+void on_list_nodes(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetClusterNodesRequest *in = request;
+    Pb__GetClusterNodesResponse *reply = response;
+    bool is_wanted[ARRAY_LEN(core->nodes_in_state)] = {false};
+    for (size_t i = 0; i < in->n_nodestates; i++)
+        if ((size_t)in->nodestates[i] < ARRAY_LEN(is_wanted))
+            is_wanted[in->nodestates[i]] = true;
+    if (!PB_RESERVE(call->arena, reply, nodereports, core->nodes.count))
+        return;
+    LIST_EACH(node, &core->nodes_by_age, struct node, in_core) {
+        if (in->n_nodestates == 0 || is_wanted[node->state])
+            PB_APPEND(reply, nodereports, report_node(core, call->arena, node));
+    }
+}
+
+void on_cluster_metrics(struct core *core, struct call *call, const void *request UNUSED, void *response)
+{
+    const int32_t *count = core->nodes_in_state;
+    Pb__YarnClusterMetrics metrics = PB__YARN_CLUSTER_METRICS__INIT;
+    PB_SET(&metrics, num_node_managers,
+           count[NODE(RUNNING)] + count[NODE(UNHEALTHY)] + count[NODE(DECOMMISSIONING)]);
+    PB_SET(&metrics, num_active_nms, count[NODE(RUNNING)]);
+    PB_SET(&metrics, num_unhealthy_nms, count[NODE(UNHEALTHY)]);
+    PB_SET(&metrics, num_lost_nms, count[NODE(LOST)]);
+    PB_SET(&metrics, num_rebooted_nms, count[NODE(REBOOTED)]);
+    PB_SET(&metrics, num_shutdown_nms, count[NODE(SHUTDOWN)]);
+    PB_SET(&metrics, num_decommissioning_nms, count[NODE(DECOMMISSIONING)]);
+    PB_SET(&metrics, num_decommissioned_nms, count[NODE(DECOMMISSIONED)]);
+    ((Pb__GetClusterMetricsResponse *)response)->cluster_metrics =
+        arena_copy(call->arena, &metrics, sizeof(metrics));
+}

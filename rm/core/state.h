@@ -1,0 +1,364 @@
+/* The core's state, shared by the files of this folder. */
+#pragma once
+
+#include "common/buf.h"
+#include "common/deadline.h"
+#include "common/pool.h"
+#include "common/table.h"
+#include "proto/client.pb-c.h"
+#include "proto/convert.h"
+#include "proto/usage.h"
+#include "rm/core.h"
+#include "scheduler/scheduler.h"
+
+#define DEFAULT_RACK "/default-rack"
+
+struct timer {
+    struct deadline deadline;
+    void (*on_due)(struct core *core, struct timer *timer);
+};
+
+/* A key is handed out for a while before it signs anything, so that everybody has it by then. */
+struct keyring {
+    struct master_key current, next;
+    struct timer timer;
+};
+
+#define NODE(state) PB__NODE_STATE__NS_##state
+
+/* A node is never freed, so replies may point to its host and address. */
+struct node {
+    struct mailbox mailbox;
+    uint32_t serial; /* In order of first registration. */
+    Pb__NodeState state;
+    struct sched_node *sched; /* While it is RUNNING. */
+    bool is_silent, has_beaten;
+    struct timer check;
+    struct buf directives, sent_directives; /* Of struct directive: for the next reply, and in the last. */
+    int32_t sent_response_id;
+    struct resource capacity;
+    char *http_address, *health_report;
+    ProtobufCBinaryData features; /* An encoded NodeFeatures. */
+    struct list in_core, in_changed;
+    uint64_t change_serial;
+    char address[]; /* "host:port", and then the host. */
+};
+
+/* Something for a node to do, sent in a heartbeat's reply. */
+struct directive {
+    enum { DIRECTIVE_KILL, DIRECTIVE_FORGET, DIRECTIVE_CLEAN_APP, DIRECTIVE_SIGNAL } kind;
+    Pb__SignalContainerCommand signal;
+    struct container_id id;
+};
+
+/*   GRANTED --given to the AM--> DELIVERED --reported by the node--> RUNNING
+ *
+ * It may end in any state, and then becomes a `finished_container`. */
+enum container_state { CONTAINER_GRANTED, CONTAINER_DELIVERED, CONTAINER_RUNNING };
+
+struct container {
+    struct sched_container sched;
+    struct list
+        link; /* In its run's `undelivered` while GRANTED, and in the core's `unstarted` while DELIVERED. */
+    int64_t number;
+    int64_t since_ms; /* When it was granted, and later when it was delivered. */
+    uint64_t cpu_ns;
+    uint32_t memory_kib, peak_memory_kib;
+    int32_t attempt;
+    uint8_t state, usage_source;
+    bool is_listed; /* Scratch, while a node's full list is read. */
+};
+
+/* What is kept of a container for `heddle usage`, and how a live one is shown. */
+struct finished_container {
+    struct list in_app, in_core;
+    struct app *app;
+    struct node *node;
+    int64_t number;
+    int64_t start_ms, finish_ms; /* Wall times. */
+    uint64_t cpu_ns;
+    char *diagnostics;
+    int64_t memory_mb;
+    int32_t vcores, priority;
+    int32_t attempt, exit_status;
+    uint32_t peak_memory_kib;
+    uint8_t usage_source;
+    bool is_am;
+};
+
+/*   SCHEDULED --AM granted--> ALLOCATED --started--> LAUNCHED --registers--> RUNNING --unregisters-->
+ * FINISHING
+ *
+ * FINISHING becomes FINISHED when the AM exits. Any other state may become FAILED or KILLED. An unmanaged AM
+ * starts at LAUNCHED. */
+#define ATTEMPT(state) PB__YARN_APPLICATION_ATTEMPT_STATE__APP_ATTEMPT_##state
+
+struct attempt {
+    Pb__YarnApplicationAttemptState state;
+    int64_t start_ms, finish_ms; /* Wall times. */
+    int64_t last_container_number;
+    int64_t am_container_number; /* Zero if it has none. */
+    struct node *am_node;
+    char *host, *tracking_url, *diagnostics;
+    int32_t rpc_port;
+    float progress;
+    bool counts_as_failure, spoils_node;
+};
+
+/* A container as an allocate reply gives it. */
+struct grant {
+    int64_t number, delivered_ms;
+    int32_t attempt;
+    struct node *node;
+    struct request_key key;
+    bool with_nm_token;
+};
+
+struct exit {
+    struct container_id id;
+    int32_t status;
+    char *diagnostics;
+};
+
+/* A node on which an application has had a container. */
+struct visit {
+    struct node *node;
+    int32_t token_attempt, token_key_id; /* Of the NM token that its AM holds. */
+};
+
+/* The part of an application that lasts only until it finishes. */
+struct run {
+    struct app *app;
+    struct sched_app *sched;
+    struct sched_queue *queue;
+    struct arena arena;
+    ProtobufCBinaryData submission;  /* An encoded ApplicationSubmissionContext. */
+    ProtobufCBinaryData log_context; /* An encoded LogAggregationContext, if it gave one. */
+    struct resource am_size;
+    int64_t max_attempts, failure_window_ms;
+    bool keeps_containers;
+
+    struct table containers, visits;
+    struct resource allocated; /* Since accrued_until_ms. */
+    struct list undelivered;
+    struct buf exits; /* Of struct exit, for the next reply. */
+    struct timer am_expiry, lifetime;
+    int64_t am_seen_ms, accrued_until_ms;
+
+    /* The last allocate reply, kept for the case that it was lost. */
+    int32_t response_id;
+    bool has_allocated;
+    struct buf sent_grants, sent_exits;
+    uint64_t sent_changes_after, sent_changes_until;
+    bool sent_token;
+    int32_t token_key_id; /* Of the newest AMRM token that the AM was given. */
+};
+
+#define APP(state) PB__YARN_APPLICATION_STATE__##state
+
+struct app {
+    struct app_id id;
+    Pb__YarnApplicationState state;
+    Pb__FinalApplicationStatus final_status;
+    struct run *run; /* NULL once it has finished and its AM is gone. */
+    struct attempt *attempts;
+    int32_t attempt_count;
+    int32_t priority;
+    bool is_unmanaged;
+    int64_t start_ms, launch_ms, finish_ms, lifetime_end_ms; /* Wall times, or zero. */
+    double memory_mb_ms, vcore_ms;
+    char *user, *name, *type, *queue, *diagnostics;
+    char **tags;
+    size_t tag_count;
+
+    struct list history;   /* Of finished_container.in_app. */
+    struct table stopping; /* Those of them whose last measurement is still to come. */
+    int64_t omitted_containers;
+    uint64_t omitted_cpu_ns;
+    struct list in_core, in_finished;
+};
+
+struct core {
+    struct settings settings;
+    struct instant now, started;
+    struct scheduler *scheduler;
+    bool has_more_to_grant;
+    struct deadlines timers;
+    struct list orders;
+
+    struct table apps;
+    struct list apps_by_age, finished_apps;
+    int64_t finished_app_count;
+    int32_t last_app_number;
+
+    struct list unstarted, history;
+    struct timer unstarted_expiry;
+    struct pool finished_containers, visits;
+
+    struct table nodes; /* Of their mailboxes. */
+    struct list nodes_by_age;
+    int32_t nodes_in_state[NODE(SHUTDOWN) + 1];
+    struct list changed_nodes; /* Those that became unusable or usable again, by change_serial. */
+    uint64_t change_serial;
+
+    key_maker_fn *make_key;
+    struct keyring keys[KEY_KIND_COUNT];
+    struct bulletin bulletin;
+};
+
+/* Walks a buf that holds an array. Declares `item`. */
+#define BUF_EACH(item, buf, type)                                                                            \
+    for (size_t item##_at = 0, item##_once = 1; item##_once; item##_once = 0)                                \
+        for (__typeof__(type) *item; /* NOLINT */                                                            \
+             item##_at < (buf)->len && ((item) = (void *)((buf)->data + item##_at));                         \
+             item##_at += sizeof(type))
+
+static inline void timer_set(struct core *core, struct timer *timer, int64_t at_ms,
+                             void (*on_due)(struct core *, struct timer *))
+{
+    timer->on_due = on_due;
+    deadline_set(&core->timers, &timer->deadline, at_ms);
+}
+
+static inline void timer_cancel(struct core *core, struct timer *timer)
+{
+    deadline_cancel(&core->timers, &timer->deadline);
+}
+
+static inline int64_t wall_ms_at(const struct core *core, int64_t monotonic_ms)
+{
+    return core->now.wall_ms + (monotonic_ms - core->now.ms);
+}
+
+static inline uint32_t kib_of(uint64_t bytes)
+{
+    return (uint32_t)MIN(bytes / 1024, UINT32_MAX);
+}
+
+static inline struct attempt *app_attempt(const struct app *app)
+{
+    return &app->attempts[app->attempt_count - 1];
+}
+
+static inline struct attempt_id app_attempt_id(const struct app *app)
+{
+    return (struct attempt_id){app->id, app->attempt_count};
+}
+
+static inline struct app *container_app(const struct container *container)
+{
+    return scheduler_container_app(&container->sched);
+}
+
+static inline struct node *container_node(const struct container *container)
+{
+    return scheduler_container_node(&container->sched);
+}
+
+static inline struct container_id container_id_of(const struct container *container)
+{
+    return (struct container_id){{container_app(container)->id, container->attempt}, container->number};
+}
+
+/* core.c */
+/* Returns false, for the convenience of checks. */
+bool call_fail(struct call *call, enum exception exception, const char *format, ...) PRINTF_LIKE(3, 4);
+bool call_out_of_memory(struct call *call);
+/* Grants what can be granted now. Every event ends with this. */
+void core_schedule(struct core *core);
+/* Replaces *text with a copy of at most the last `max_bytes` of `value`, which may be NULL. */
+void text_replace(char **text, const char *value, size_t max_bytes);
+
+/* keys.c */
+int keys_init(struct core *core, struct error *err);
+const struct master_key *keys_newest(const struct core *core, enum key_kind kind);
+const struct master_key *keys_signing(const struct core *core, enum key_kind kind);
+
+/* asks.c */
+/* The most that one container may have now. */
+struct resource allocation_ceiling(const struct core *core);
+/* Checks a size and rounds it up. These two fail the call and return false. */
+bool size_from_wire(const struct core *core, struct call *call, const Pb__Resource *wire,
+                    struct resource *size);
+bool ask_from_wire(const struct core *core, struct call *call, const Pb__ResourceRequest *wire,
+                   struct ask *ask);
+bool refuse_label(struct call *call, const char *expression);
+
+/* apps.c */
+struct app *app_find(const struct core *core, struct app_id id);
+/* These two fail the call if there is no such application, or attempt. */
+struct app *app_require(const struct core *core, struct call *call, struct app_id id);
+struct app *attempt_require(const struct core *core, struct call *call, struct attempt_id id);
+/* Takes an application whose run is filled in, and starts its first attempt. Frees it on failure. */
+int app_start(struct core *core, struct app *app, int64_t lifetime_s);
+void app_kill(struct core *core, struct app *app, const char *diagnostics);
+void app_free(struct core *core, struct app *app);
+void attempt_fail(struct core *core, struct app *app, bool counts, const char *format, ...) PRINTF_LIKE(4, 5);
+void attempt_launched(struct core *core, struct app *app);
+void attempt_unregister(struct core *core, struct app *app, Pb__FinalApplicationStatus status,
+                        const char *diagnostics);
+void attempt_am_granted(struct core *core, struct container *container);
+void attempt_am_ended(struct core *core, struct app *app, int32_t exit_status, const char *diagnostics);
+/* Brings the resource-seconds up to now. Call it before the allocation changes. */
+void app_accrue(const struct core *core, struct app *app);
+
+/* containers.c */
+struct container *container_find(const struct core *core, struct container_id id);
+void container_granted(struct core *core, struct container *container);
+/* Marks it as handed over, to an AM or to its node, and describes it. */
+struct grant container_deliver(struct core *core, struct container *container);
+struct grant container_as_grant(const struct core *core, const struct container *container);
+/* Whether the AM still needs a token for the node, which it is then taken to get. */
+bool app_needs_nm_token(const struct core *core, const struct app *app, const struct node *node);
+void container_running(struct container *container);
+void container_measured(struct core *core, struct container *container, const struct usage *usage);
+/* Frees it. If it was the AM, that ends the attempt, and may end the application and its other containers. */
+void container_ended(struct core *core, struct container *container, int32_t exit_status,
+                     const char *diagnostics);
+/* Likewise, by the ResourceManager's decision; its node is told to kill it. */
+void container_abort(struct core *core, struct container *container, const char *diagnostics);
+/* Aborts the containers of an attempt that is over, and stops them urgently. */
+void containers_abort_all(struct core *core, struct app *app, bool spare_running_tasks);
+void exits_clear(struct buf *exits);
+
+/* history.c */
+struct finished_container container_describe(const struct core *core, const struct container *container);
+void history_add(struct core *core, const struct container *container, int32_t exit_status,
+                 const char *diagnostics, bool still_runs);
+/* The last measurement of a container that the ResourceManager ended. */
+void history_measured(struct core *core, struct container_id id, const struct usage *usage);
+void history_forget(struct core *core, struct app *app);
+
+/* nodes.c */
+struct node *node_find(const struct core *core, const Pb__NodeId *id);
+/* Makes the record of a node that has not been seen before. */
+struct node *node_add(struct core *core, const struct endpoint *address);
+/* Only a RUNNING node has containers; `why` is the diagnostics of those that it loses. */
+int node_set_state(struct core *core, struct node *node, Pb__NodeState state, const char *why);
+bool node_is_active(const struct node *node);
+void node_set_silent(struct core *core, struct node *node, bool is_silent);
+void node_direct(struct node *node, struct directive directive);
+/* Ends, with `why`, the containers on it that `is_lost` picks; NULL picks all. */
+void node_lose_containers(struct core *core, struct node *node, bool (*is_lost)(const struct container *),
+                          const char *why);
+void node_free(struct node *node);
+
+/* tokens.c. Each puts a token on `*list`, to be signed into *slot. */
+struct token_list {
+    struct unsigned_token **first;
+    struct arena *arena;
+    const struct master_key *keys[KEY_KIND_COUNT]; /* Copies in the arena, made when first needed. */
+    char *user;
+};
+
+void token_for_master(const struct core *core, struct token_list *list, const struct app *app,
+                      Pb__Token **slot);
+void token_for_node(const struct core *core, struct token_list *list, const struct app *app,
+                    const struct node *node, Pb__Token **slot);
+void token_for_container(const struct core *core, struct token_list *list, const struct app *app,
+                         const struct grant *grant, Pb__Token **slot);
+
+/* orders.c */
+int order_start_am(struct core *core, const struct app *app, const struct grant *grant);
+/* `containers` are all on one node. */
+void order_stop(struct core *core, const struct app *app, struct container *const *containers, size_t count);

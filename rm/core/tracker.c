@@ -1,0 +1,327 @@
+/* The resource-tracker protocol: what nodes report, and what they are told to do. */
+#include <errno.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "proto/tracker.pb-c.h"
+#include "rm/core/handlers.h"
+
+/* The Hadoop release whose protocol this is. A stock node may compare it with a minimum. */
+#define PROTOCOL_RELEASE "3.4.2"
+
+enum { NODES_MAX = 1000000, HEALTH_REPORT_MAX_BYTES = 4096, FEATURES_MAX_BYTES = 8192 };
+
+static Pb__MasterKey *part_key(struct arena *arena, const struct master_key *key)
+{
+    Pb__MasterKey wire = PB__MASTER_KEY__INIT;
+    PB_SET(&wire, key_id, key->id);
+    PB_SET(&wire, bytes, ((ProtobufCBinaryData){key->len, arena_copy(arena, key->bytes, key->len)}));
+    return arena_copy(arena, &wire, sizeof(wire));
+}
+
+/* A node speaks only for the containers that were granted on it and handed over. */
+static struct container *container_on(const struct core *core, const struct node *node,
+                                      struct container_id id)
+{
+    struct container *container = container_find(core, id);
+    return container && container_node(container) == node && container->state != CONTAINER_GRANTED ? container
+                                                                                                   : NULL;
+}
+
+struct report {
+    struct container_id id;
+    bool has_ended;
+    int32_t exit_status;
+    const char *diagnostics;
+    struct usage usage;
+};
+
+static void read_report(struct core *core, struct node *node, const struct report *report)
+{
+    struct container *container = container_on(core, node, report->id);
+    if (container) {
+        container_running(container);
+        container->is_listed = true;
+        container_measured(core, container, &report->usage);
+    }
+    if (container && report->has_ended) {
+        bool has_text = strcmp(report->diagnostics, "N/A") != 0;
+        container_ended(core, container, report->exit_status, has_text ? report->diagnostics : "");
+    } else if (report->has_ended) {
+        history_measured(core, report->id, &report->usage);
+    } else if (!container) {
+        node_direct(node, (struct directive){.kind = DIRECTIVE_KILL, .id = report->id});
+        /* It may have started after the node was told that its application is over. */
+        const struct app *app = app_find(core, report->id.attempt.app);
+        if (!app || !app->run)
+            node_direct(node, (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id = report->id});
+    }
+    if (report->has_ended)
+        node_direct(node, (struct directive){.kind = DIRECTIVE_FORGET, .id = report->id});
+}
+
+static void unlist_all(const struct node *node)
+{
+    if (!node->sched)
+        return;
+    LIST_EACH(container, scheduler_node_view(node->sched).containers, struct container, sched.on_node)
+        container->is_listed = false;
+}
+
+static bool ran_but_is_unlisted(const struct container *container)
+{
+    return !container->is_listed && container->state == CONTAINER_RUNNING;
+}
+
+static bool was_delivered_but_is_unlisted(const struct container *container)
+{
+    return !container->is_listed && container->state != CONTAINER_GRANTED;
+}
+
+static void read_usage(struct core *core, const struct node *node, ProtobufCBinaryData packed)
+{
+    struct cursor in = cursor_over(packed);
+    struct container_id id;
+    struct usage usage;
+    while (usage_unpack_next(&in, &id, &usage)) {
+        struct container *container = container_on(core, node, id);
+        if (container)
+            container_measured(core, container, &usage);
+    }
+}
+
+void core_usage(struct core *core, struct mailbox *mailbox, ProtobufCBinaryData packed, struct instant now)
+{
+    core->now = now;
+    read_usage(core, CONTAINER_OF(mailbox, struct node, mailbox), packed);
+}
+
+/* ---- registerNodeManager ---- */
+
+static int check_node(const struct core *core, const Pb__RegisterNodeManagerRequest *request,
+                      struct endpoint *address, struct resource *capacity, struct error *err)
+{
+    const struct settings *settings = &core->settings;
+    if (!request->node_id || endpoint_set(address, request->node_id->host, request->node_id->port) < 0 ||
+        strcmp(address->host, PLACE_ANY) == 0)
+        return error_set(err, -EINVAL, "its id is not a host and a port");
+    int rc = resource_from_wire(request->resource, &settings->types, capacity, err);
+    if (rc == -ENOENT)
+        log_warn("Node %s: %s, so it is not scheduled", endpoint_text(address).text, err->text);
+    else if (rc < 0)
+        return rc;
+    struct resource least = resource_of(settings->minimum_allocation.amount[RESOURCE_MEMORY],
+                                        settings->minimum_allocation.amount[RESOURCE_VCORES]);
+    if (!resource_fits(&least, capacity))
+        return error_set(err, -EINVAL, "it has %s, which is less than the minimum allocation, %s",
+                         resource_text(&settings->types, capacity).text,
+                         resource_text(&settings->types, &least).text);
+    if (core->nodes.count >= NODES_MAX && !node_find(core, request->node_id))
+        return error_set(err, -ENOSPC, "the ResourceManager has seen %d node ids, which is its limit",
+                         NODES_MAX);
+    return 0;
+}
+
+static void keep_features(struct node *node, const Pb__NodeFeatures *features)
+{
+    size_t len = features ? protobuf_c_message_get_packed_size(&features->base) : 0;
+    free(node->features.data);
+    node->features.data = len > 0 && len <= FEATURES_MAX_BYTES ? malloc(len) : NULL;
+    node->features.len =
+        node->features.data ? protobuf_c_message_pack(&features->base, node->features.data) : 0;
+}
+
+static void read_survivors(struct core *core, struct node *node,
+                           const Pb__RegisterNodeManagerRequest *request)
+{
+    unlist_all(node);
+    for (size_t i = 0; i < request->n_container_statuses; i++) {
+        const Pb__NMContainerStatus *status = request->container_statuses[i];
+        read_report(core, node,
+                    &(struct report){
+                        .id = container_id_from_wire(status->container_id),
+                        .has_ended = status->container_state == PB__CONTAINER_STATE__C_COMPLETE,
+                        .exit_status = status->container_exit_status,
+                        .diagnostics = status->diagnostics,
+                    });
+    }
+    /* Before its first heartbeat this is a repeated call, and the node has lost nothing. */
+    if (node->has_beaten)
+        node_lose_containers(core, node, was_delivered_but_is_unlisted, "Its node was restarted");
+    for (size_t i = 0; i < request->n_runningapplications; i++) {
+        struct app_id id = app_id_from_wire(request->runningapplications[i]);
+        const struct app *app = app_find(core, id);
+        if (!app || !app->run)
+            node_direct(node, (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id.attempt.app = id});
+    }
+}
+
+/* A node that says nothing of its health is healthy. */
+static int read_health(struct core *core, struct node *node, const Pb__NodeStatus *status)
+{
+    const Pb__NodeHealthStatus *health = status ? status->nodehealthstatus : NULL;
+    text_replace(&node->health_report, health ? health->health_report : NULL, HEALTH_REPORT_MAX_BYTES);
+    bool is_healthy = !health || !health->has_is_node_healthy || health->is_node_healthy;
+    return node_set_state(core, node, is_healthy ? NODE(RUNNING) : NODE(UNHEALTHY),
+                          "Its node became unhealthy");
+}
+
+void on_register_node(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__RegisterNodeManagerRequest *in = request;
+    Pb__RegisterNodeManagerResponse *reply = response;
+    struct endpoint address = {"unknown", 0};
+    struct resource capacity;
+    struct error err;
+    if (check_node(core, in, &address, &capacity, &err) < 0) {
+        log_warn("Node %s is refused: %s", endpoint_text(&address).text, err.text);
+        PB_SET(reply, nodeaction, PB__NODE_ACTION__SHUTDOWN);
+        reply->diagnostics_message = arena_printf(call->arena, "The node is refused: %s", err.text);
+        return;
+    }
+    struct node *node = node_find(core, in->node_id);
+    if (!node && !(node = node_add(core, &address))) {
+        call_out_of_memory(call);
+        return;
+    }
+    if (node_is_active(node) && resource_compare(&capacity, &node->capacity) != 0)
+        node_set_state(core, node, NODE(REBOOTED), "Its node was restarted with another size");
+    node->capacity = capacity;
+    text_replace(&node->http_address, arena_printf(call->arena, "%s:%d", address.host, in->http_port),
+                 SIZE_MAX);
+    keep_features(node, in->features);
+    mailbox_reset(&node->mailbox, core->now.ms);
+    buf_fini(&node->sent_directives);
+    if (node->directives.failed)
+        buf_fini(&node->directives);
+    if (read_health(core, node, in->nodestatus) < 0) {
+        call_out_of_memory(call);
+        return;
+    }
+    node_set_silent(core, node, false);
+    read_survivors(core, node, in);
+    node->has_beaten = false;
+
+    call->mailbox = &node->mailbox;
+    PB_SET(reply, nodeaction, PB__NODE_ACTION__NORMAL);
+    PB_SET(reply, rm_identifier, core->started.wall_ms);
+    PB_SET(reply, accepts_changes_only, true);
+    reply->rm_version = PROTOCOL_RELEASE;
+    /* The keys that sign today. A newer one follows in a heartbeat, and the node then holds both. */
+    reply->container_token_master_key = part_key(call->arena, &core->keys[KEY_CONTAINER].current);
+    reply->nm_token_master_key = part_key(call->arena, &core->keys[KEY_NM].current);
+}
+
+/* ---- nodeHeartbeat ---- */
+
+static int read_status(struct core *core, struct node *node, const Pb__NodeStatus *status)
+{
+    node->has_beaten = true;
+    node_set_silent(core, node, false);
+    read_usage(core, node, status->packed_usage);
+    if (!status->changes_only)
+        unlist_all(node);
+    for (size_t i = 0; i < status->n_containersstatuses; i++) {
+        const Pb__ContainerStatus *container = status->containersstatuses[i];
+        read_report(core, node,
+                    &(struct report){
+                        .id = container_id_from_wire(container->container_id),
+                        .has_ended = container->state == PB__CONTAINER_STATE__C_COMPLETE,
+                        .exit_status = container->exit_status,
+                        .diagnostics = container->diagnostics,
+                        .usage = usage_from_wire(container->usage),
+                    });
+    }
+    if (!status->changes_only)
+        node_lose_containers(core, node, ran_but_is_unlisted, "Its node no longer reports it");
+    return read_health(core, node, status);
+}
+
+static Pb__SignalContainerRequest *part_signal(struct arena *arena, const struct directive *directive)
+{
+    Pb__SignalContainerRequest wire = PB__SIGNAL_CONTAINER_REQUEST__INIT;
+    wire.container_id = part_container_id(arena, directive->id);
+    wire.command = directive->signal;
+    return arena_copy(arena, &wire, sizeof(wire));
+}
+
+static void add_directives(struct arena *arena, const struct buf *directives,
+                           Pb__NodeHeartbeatResponse *reply)
+{
+    size_t count = directives->len / sizeof(struct directive);
+    if (!PB_RESERVE(arena, reply, containers_to_cleanup, count) ||
+        !PB_RESERVE(arena, reply, containers_to_be_removed_from_nm, count) ||
+        !PB_RESERVE(arena, reply, applications_to_cleanup, count) ||
+        !PB_RESERVE(arena, reply, containers_to_signal, count))
+        return;
+    BUF_EACH(directive, directives, struct directive) {
+        if (directive->kind == DIRECTIVE_KILL)
+            PB_APPEND(reply, containers_to_cleanup, part_container_id(arena, directive->id));
+        else if (directive->kind == DIRECTIVE_FORGET)
+            PB_APPEND(reply, containers_to_be_removed_from_nm, part_container_id(arena, directive->id));
+        else if (directive->kind == DIRECTIVE_CLEAN_APP)
+            PB_APPEND(reply, applications_to_cleanup, part_app_id(arena, directive->id.attempt.app));
+        else
+            PB_APPEND(reply, containers_to_signal, part_signal(arena, directive));
+    }
+}
+
+static Pb__MasterKey *key_if_new(const struct core *core, struct arena *arena, enum key_kind kind,
+                                 const Pb__MasterKey *known)
+{
+    const struct master_key *newest = keys_newest(core, kind);
+    return known && known->key_id == newest->id ? NULL : part_key(arena, newest);
+}
+
+static void demand_resync(Pb__NodeHeartbeatResponse *reply, char *why)
+{
+    PB_SET(reply, nodeaction, PB__NODE_ACTION__RESYNC);
+    reply->diagnostics_message = why;
+}
+
+void on_heartbeat(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__NodeHeartbeatRequest *in = request;
+    const Pb__NodeStatus *status = in->node_status;
+    Pb__NodeHeartbeatResponse *reply = response;
+    struct node *node = status ? node_find(core, status->node_id) : NULL;
+    if (!node || !node_is_active(node)) {
+        demand_resync(reply, "The node is not registered");
+        return;
+    }
+    int32_t reply_id = response_id_after(status->response_id);
+    if (mailbox_take(&node->mailbox, status->response_id, &call->scan, core->now.ms)) {
+        if (read_status(core, node, status) < 0 || node->directives.failed) {
+            demand_resync(reply, "The ResourceManager was out of memory");
+            return;
+        }
+        buf_fini(&node->sent_directives);
+        node->sent_directives = node->directives;
+        node->directives = (struct buf){0};
+        node->sent_response_id = reply_id;
+        mailbox_open(&node->mailbox);
+    } else if (!node->has_beaten || reply_id != mailbox_response_id(&node->mailbox)) {
+        demand_resync(reply, "The heartbeat's response id is out of step");
+        return;
+    }
+
+    call->mailbox = &node->mailbox;
+    PB_SET(reply, response_id, reply_id);
+    PB_SET(reply, nodeaction, PB__NODE_ACTION__NORMAL);
+    PB_SET(reply, nextheartbeatinterval, core->settings.heartbeat_ms);
+    reply->container_token_master_key =
+        key_if_new(core, call->arena, KEY_CONTAINER, in->last_known_container_token_master_key);
+    reply->nm_token_master_key = key_if_new(core, call->arena, KEY_NM, in->last_known_nm_token_master_key);
+    /* A repeat gets the directives of the reply that was lost. If an I/O thread gave that, there were none.
+     */
+    if (node->sent_response_id == reply_id)
+        add_directives(call->arena, &node->sent_directives, reply);
+}
+
+void on_unregister_node(struct core *core, struct call *call UNUSED, const void *request,
+                        void *response UNUSED)
+{
+    struct node *node = node_find(core, ((const Pb__UnRegisterNodeManagerRequest *)request)->node_id);
+    if (node && node_is_active(node))
+        node_set_state(core, node, NODE(SHUTDOWN), "Its node was shut down");
+}

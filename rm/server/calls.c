@@ -1,0 +1,204 @@
+/* A front's side of the calls that the ResourceManager serves. */
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+
+#include "proto/convert.h"
+#include "proto/protocols.h"
+#include "proto/token.pb-c.h"
+#include "proto/tracker.pb-c.h"
+#include "rm/server/server.h"
+
+/* Usage waits for this long, or this much, so that the core is not woken for each heartbeat. */
+enum { BATCH_MS = 50, BATCH_BYTES = 32 * 1024 };
+
+static const char *const service_protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX] = {
+    [RM_SERVICE_CLIENT] = {PROTOCOL_CLIENT, PROTOCOL_HEDDLE_CLIENT},
+    [RM_SERVICE_SCHEDULER] = {PROTOCOL_MASTER},
+    [RM_SERVICE_TRACKER] = {PROTOCOL_TRACKER},
+};
+
+static int amrm_password(void *context, ProtobufCBinaryData identifier,
+                         uint8_t password[TOKEN_PASSWORD_BYTES], struct error *err)
+{
+    struct front *front = context;
+    AUTO_ARENA struct arena arena = {0};
+    const Pb__AMRMTokenIdentifier *id =
+        wire_unpack(&pb__amrmtoken_identifier__descriptor, identifier, &arena);
+    struct master_key key;
+    if (!id || !id->appattemptid)
+        return error_set(err, -EINVAL, "this is not an AMRM token");
+    if (!bulletin_amrm_key(front->bulletin, id->keyid, &key))
+        return error_set(err, -ENOKEY, "the AMRM token of %s is under a key that is not in use here",
+                         attempt_id_text(attempt_id_from_wire(id->appattemptid)).text);
+    int rc = token_password(front->signer, &key, identifier, password);
+    return rc < 0 ? error_sys(err, rc, "checking the token") : 0;
+}
+
+static void lend_to_core(struct front *front, struct rpc_call *rpc, const void *request,
+                         const struct heartbeat_scan *scan)
+{
+    struct parcel *parcel = ARENA_NEW(&rpc->arena, struct parcel);
+    const Pb__AMRMTokenIdentifier *id =
+        rpc->token.len > 0 ? wire_unpack(&pb__amrmtoken_identifier__descriptor, rpc->token, &rpc->arena)
+                           : NULL;
+    if (!parcel || rpc->arena.failed) {
+        rpc_fail(rpc, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
+        return;
+    }
+    parcel->rpc = rpc;
+    parcel->call = (struct call){
+        .method = &core_methods[rpc->method->tag],
+        .request = request,
+        .arena = &rpc->arena,
+        .user = rpc->user,
+        .attempt = attempt_id_from_wire(id ? id->appattemptid : NULL),
+    };
+    if (scan)
+        parcel->call.scan = *scan;
+    lane_send(&front->parcels, &parcel->link);
+}
+
+static void on_call(struct rpc_call *rpc, void *context)
+{
+    lend_to_core(context, rpc, rpc->request, NULL);
+}
+
+static void batch_free(struct parcel *batch)
+{
+    if (batch)
+        buf_fini(&batch->usage);
+    free(batch);
+}
+
+/* The next heartbeat brings newer figures, so a core that is behind is spared these. */
+static void send_batch(struct front *front)
+{
+    loop_timer_cancel(front->loop, &front->batch_timer);
+    if (front->batch->usage.failed || lane_is_full(&front->parcels))
+        batch_free(front->batch);
+    else
+        lane_send(&front->parcels, &front->batch->link);
+    front->batch = NULL;
+}
+
+static void on_batch_due(struct loop_timer *timer)
+{
+    send_batch(CONTAINER_OF(timer, struct front, batch_timer));
+}
+
+static void batch_usage(struct front *front, struct mailbox *mailbox, ProtobufCBinaryData packed)
+{
+    if (!front->batch) {
+        if (!(front->batch = calloc(1, sizeof(*front->batch))))
+            return;
+        loop_timer_start(front->loop, &front->batch_timer, BATCH_MS);
+    }
+    buf_append(&front->batch->usage, &(struct usage_header){mailbox, packed.len},
+               sizeof(struct usage_header));
+    buf_append(&front->batch->usage, packed.data, packed.len);
+    if (front->batch->usage.len >= BATCH_BYTES)
+        send_batch(front);
+}
+
+static void on_heartbeat(struct rpc_call *rpc, void *context)
+{
+    struct front *front = context;
+    struct heartbeat_scan scan = heartbeat_scan(rpc->raw);
+    struct mailbox *mailbox = table_find(&front->mailboxes, node_id_hash(scan.host, scan.port),
+                                         mailbox_has_key, &(struct node_key){scan.host, scan.port});
+    if (mailbox && mailbox_answer(mailbox, front->bulletin, &scan, loop_now_ms(front->loop))) {
+        if (scan.packed_usage.len > 0)
+            batch_usage(front, mailbox, scan.packed_usage);
+        Pb__NodeHeartbeatResponse reply = PB__NODE_HEARTBEAT_RESPONSE__INIT;
+        PB_SET(&reply, response_id, response_id_after(scan.response_id));
+        PB_SET(&reply, nodeaction, PB__NODE_ACTION__NORMAL);
+        PB_SET(&reply, nextheartbeatinterval, front->options->heartbeat_ms);
+        rpc_reply(rpc, &reply.base);
+        return;
+    }
+    const void *request = wire_unpack(&pb__node_heartbeat_request__descriptor, rpc->raw, &rpc->arena);
+    if (request || rpc->arena.failed)
+        lend_to_core(front, rpc, request, &scan);
+    else
+        rpc_fail(rpc, EXCEPTION_YARN, "The heartbeat is malformed");
+}
+
+/* Without memory for this, the node's heartbeats just keep going to the core. */
+static void remember_mailbox(struct front *front, struct mailbox *mailbox)
+{
+    struct node_key key = {{strlen(mailbox->host), (uint8_t *)mailbox->host}, mailbox->port};
+    uint64_t hash = node_id_hash(key.host, key.port);
+    if (!table_find(&front->mailboxes, hash, mailbox_has_key, &key))
+        table_add(&front->mailboxes, hash, mailbox);
+}
+
+void calls_finish(struct front *front, struct parcel *parcel)
+{
+    const struct call *call = &parcel->call;
+    if (!parcel->rpc) {
+        batch_free(parcel);
+        return;
+    }
+    if (call->mailbox)
+        remember_mailbox(front, call->mailbox);
+    if (!call->response)
+        rpc_fail(parcel->rpc, call->exception, "%s", call->failure);
+    else if (front_sign(front, call->tokens, call->arena) < 0)
+        rpc_fail(parcel->rpc, EXCEPTION_RETRIABLE, "The ResourceManager could not sign a token");
+    else
+        rpc_reply(parcel->rpc, call->response);
+}
+
+static struct rpc_protocol describe_protocol(struct front *front, const char *name)
+{
+    struct rpc_protocol protocol = {.name = name, .needs_token = strcmp(name, PROTOCOL_MASTER) == 0};
+    assert(core_method_count <= FRONT_METHODS_MAX);
+    for (size_t i = 0; i < core_method_count; i++) {
+        const struct core_method *method = &core_methods[i];
+        if (strcmp(method->protocol, name) != 0)
+            continue;
+        if (method->request == &pb__node_heartbeat_request__descriptor)
+            front->methods[i] = (struct rpc_method){method->name, NULL, on_heartbeat, (int)i};
+        else
+            front->methods[i] = (struct rpc_method){method->name, method->request, on_call, (int)i};
+        if (protocol.method_count++ == 0)
+            protocol.methods = &front->methods[i];
+    }
+    return protocol;
+}
+
+int calls_open(struct front *front, struct error *err)
+{
+    front->batch_timer.on_due = on_batch_due;
+    int rc = 0;
+    for (size_t service = 0; rc == 0 && service < RM_SERVICE_COUNT; service++) {
+        struct rpc_server_options options = {
+            .protocols = front->protocols[service],
+            .limits = front->options->limits,
+            .token_password = service == RM_SERVICE_SCHEDULER ? amrm_password : NULL,
+            .context = front,
+        };
+        for (size_t i = 0; i < FRONT_PROTOCOLS_MAX && service_protocols[service][i]; i++)
+            front->protocols[service][options.protocol_count++] =
+                describe_protocol(front, service_protocols[service][i]);
+        rc = rpc_server_new(front->loop, front->options->listen_fds[service], &options,
+                            &front->servers[service], err);
+    }
+    return rc;
+}
+
+void calls_close(struct front *front)
+{
+    for (struct list *link; (link = lane_drain(&front->parcels));) {
+        struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
+        if (!parcel->rpc)
+            batch_free(parcel);
+    }
+    if (front->batch)
+        loop_timer_cancel(front->loop, &front->batch_timer);
+    batch_free(front->batch);
+    for (size_t service = 0; service < RM_SERVICE_COUNT; service++)
+        rpc_server_free(front->servers[service]);
+    table_fini(&front->mailboxes);
+}

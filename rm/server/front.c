@@ -1,0 +1,90 @@
+/* The life of an I/O thread. */
+#include <errno.h>
+
+#include "rm/server/server.h"
+
+int front_sign(struct front *front, const struct unsigned_token *tokens, struct arena *arena)
+{
+    for (const struct unsigned_token *token = tokens; token; token = token->next) {
+        *token->slot =
+            token_make(front->signer, token->key, token->identifier, token->kind, token->service, arena);
+        if (!*token->slot)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void on_wake(void *context)
+{
+    struct front *front = context;
+    for (struct list *link; (link = lane_reclaim(&front->parcels));)
+        calls_finish(front, CONTAINER_OF(link, struct parcel, link));
+    for (struct list *link; (link = lane_receive(&front->orders));)
+        errand_start(front, CONTAINER_OF(link, struct order, link));
+    if (atomic_load(&front->stopping))
+        loop_stop(front->loop);
+}
+
+static int front_open(struct front *front, struct error *err)
+{
+    int rc = loop_new(front->options->backend, &front->loop, err);
+    if (rc < 0)
+        return rc;
+    loop_on_wake(front->loop, on_wake, front);
+    if (lane_init(&front->parcels, front->loop, front->core_loop) < 0 ||
+        lane_init(&front->orders, front->core_loop, front->loop) < 0)
+        return error_sys(err, -ENOMEM, "starting an I/O thread");
+    front->signer = signer_new();
+    return front->signer ? calls_open(front, err) : error_set(err, -ENOTSUP, "OpenSSL offers no HMAC-SHA1");
+}
+
+static void front_close(struct front *front)
+{
+    errands_cancel(front);
+    for (struct list *link; (link = lane_drain(&front->orders));)
+        order_free(CONTAINER_OF(link, struct order, link));
+    calls_close(front);
+    lane_fini(&front->parcels);
+    lane_fini(&front->orders);
+    signer_free(front->signer);
+    loop_free(front->loop);
+}
+
+static void *front_main(void *argument)
+{
+    struct front *front = argument;
+    pthread_setname_np(pthread_self(), "heddle-rm-io");
+    int rc = front->status = front_open(front, &front->failure);
+    sem_post(&front->started);
+    if (rc == 0) {
+        loop_run(front->loop);
+        /* front_stop may still be inside loop_wake. */
+        while (sem_wait(&front->may_close) < 0)
+            continue;
+    }
+    front_close(front);
+    return NULL;
+}
+
+int front_start(struct front *front, struct error *err)
+{
+    sem_init(&front->started, 0, 0);
+    sem_init(&front->may_close, 0, 0);
+    int rc = -pthread_create(&front->thread, NULL, front_main, front);
+    if (rc < 0)
+        return error_sys(err, rc, "starting an I/O thread");
+    while (sem_wait(&front->started) < 0)
+        continue;
+    if (front->status == 0)
+        return 0;
+    pthread_join(front->thread, NULL);
+    return error_set(err, front->status, "%s", front->failure.text);
+}
+
+void front_stop(struct front *front)
+{
+    atomic_store(&front->stopping, true);
+    loop_wake(front->loop);
+    sem_post(&front->may_close);
+    pthread_join(front->thread, NULL);
+}

@@ -1,0 +1,86 @@
+/* The threads around the core.
+ *
+ *   sockets -> fronts (one loop and thread each) -> lanes -> core thread
+ *              frame, authenticate, decode;                  owns the state
+ *              answer quiet heartbeats; sign, encode
+ *
+ * The first front also carries out the core's orders. */
+#pragma once
+
+#include <semaphore.h>
+
+#include "common/buf.h"
+#include "common/table.h"
+#include "io/rpc_server.h"
+#include "rm/core.h"
+#include "rm/server/lane.h"
+
+struct server_options {
+    enum loop_backend backend;
+    struct rpc_limits limits;
+    int listen_fds[RM_SERVICE_COUNT];
+    int front_count;
+    int64_t heartbeat_ms;
+};
+
+/* Makes the calling thread the core's, until `stop_fd` is readable. `on_ready` is called once all serve. */
+int server_run(struct core *core, const struct server_options *options, int stop_fd,
+               void (*on_ready)(const char *backend), struct error *err);
+
+/* ---- The rest is shared by the files of this folder. ---- */
+
+/* What a front lends to the core. */
+struct parcel {
+    struct list link;
+    struct rpc_call *rpc; /* NULL for a batch of usage. */
+    struct call call;
+    struct buf usage; /* A run of usage_header, each followed by its bytes. */
+};
+
+struct usage_header {
+    struct mailbox *mailbox;
+    size_t len;
+};
+
+enum { FRONT_PROTOCOLS_MAX = 2, FRONT_METHODS_MAX = 64 };
+
+struct front {
+    struct lane parcels, orders;
+    const struct server_options *options;
+    struct bulletin *bulletin;
+    struct loop *core_loop;
+
+    pthread_t thread;
+    sem_t started, may_close;
+    atomic_bool stopping;
+    int status;
+    struct error failure;
+
+    /* The front's thread owns these. */
+    struct loop *loop;
+    struct signer *signer;
+    struct rpc_server *servers[RM_SERVICE_COUNT];
+    struct rpc_protocol protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX];
+    struct rpc_method methods[FRONT_METHODS_MAX];
+    struct table mailboxes; /* Of the nodes that have called this thread. */
+    struct parcel *batch;
+    struct loop_timer batch_timer;
+    struct list errands;
+};
+
+/* front.c */
+/* Returns once the front serves, or has failed and is gone. */
+int front_start(struct front *front, struct error *err);
+/* The core's loop must have stopped. Until this returns, the front may touch the core's ends of its lanes. */
+void front_stop(struct front *front);
+int front_sign(struct front *front, const struct unsigned_token *tokens, struct arena *arena);
+
+/* calls.c */
+int calls_open(struct front *front, struct error *err);
+void calls_close(struct front *front);
+/* Answers a call that the core has given back. */
+void calls_finish(struct front *front, struct parcel *parcel);
+
+/* errands.c */
+void errand_start(struct front *front, struct order *order);
+void errands_cancel(struct front *front);

@@ -1,0 +1,131 @@
+#include "rm/settings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/resource_config.h"
+
+#define RM "yarn.resourcemanager."
+#define YEAR_MS (INT64_C(365) * 24 * 3600 * 1000)
+
+enum { SILENT_HEARTBEATS = 3, LEAST_SILENCE_MS = 3000 };
+
+struct number {
+    const char *key;
+    int64_t *value;
+    int64_t fallback, min, max;
+};
+
+static int read_numbers(struct config *config, const struct number *numbers, size_t count, struct error *err)
+{
+    int rc = 0;
+    for (const struct number *n = numbers; rc == 0 && n < numbers + count; n++)
+        rc = config_int(config, n->key, n->fallback, n->min, n->max, n->value, err);
+    return rc;
+}
+
+static int read_limits_and_times(struct config *config, struct settings *s, struct error *err)
+{
+    const int64_t longest = 1000 * YEAR_MS;
+    const struct number plain[] = {
+        {RM "nodemanagers.heartbeat-interval-ms", &s->heartbeat_ms, 1000, 1, longest},
+        {"yarn.nm.liveness-monitor.expiry-interval-ms", &s->node_expiry_ms, 600000, 1, longest},
+        {"yarn.am.liveness-monitor.expiry-interval-ms", &s->am_expiry_ms, 900000, 1, longest},
+        {RM "rm.container-allocation.expiry-interval-ms", &s->unstarted_expiry_ms, 600000, 1, longest},
+        {RM "work-preserving-recovery.scheduling-wait-ms", &s->settling_ms, 10000, 0, longest},
+        {RM "am-rm-tokens.master-key-rolling-interval-secs", &s->key_roll_s[KEY_AMRM], 86400, 1,
+         longest / 1000},
+        {RM "nm-tokens.master-key-rolling-interval-secs", &s->key_roll_s[KEY_NM], 86400, 1, longest / 1000},
+        {RM "container-tokens.master-key-rolling-interval-secs", &s->key_roll_s[KEY_CONTAINER], 86400, 1,
+         longest / 1000},
+        {RM "am.max-attempts", &s->default_attempts, 2, 1, INT32_MAX},
+        {"yarn.cluster.max-application-priority", &s->max_priority, 0, INT32_MIN, INT32_MAX},
+        {RM "application.max-tags", &s->max_tags, 10, 0, INT32_MAX},
+        {RM "application.max-tag.length", &s->max_tag_bytes, 100, 0, INT32_MAX},
+        {"yarn.app.attempt.diagnostics.limit.kc", &s->diagnostics_kib, 64, 1, 1 << 20},
+        {RM "max-completed-applications", &s->max_finished_apps, 1000, 0, INT32_MAX},
+        {"heddle.resourcemanager.max-finished-containers", &s->max_finished_containers, 200000, 0, INT32_MAX},
+    };
+    int rc = read_numbers(config, plain, ARRAY_LEN(plain), err);
+    if (rc < 0)
+        return rc;
+    const struct number derived[] = {
+        {RM "am.global.max-attempts", &s->max_attempts, s->default_attempts, 1, INT32_MAX},
+        {"heddle.resourcemanager.node-silence-ms", &s->node_silence_ms,
+         MAX(SILENT_HEARTBEATS * s->heartbeat_ms, LEAST_SILENCE_MS), 1, SILENT_HEARTBEATS * longest},
+    };
+    return read_numbers(config, derived, ARRAY_LEN(derived), err);
+}
+
+/* Reads the minimum or the maximum of one type, and leaves in `key` the name that decided it. */
+static int read_bound(struct config *config, const struct settings *s, int type, const char *bound,
+                      int64_t *amount, char key[160], struct error *err)
+{
+    snprintf(key, 160, "yarn.resource-types.%s.%s-allocation", s->types.type[type].name, bound);
+    if (type < RESOURCE_FIRST_EXTRA && !config_has(config, key))
+        snprintf(key, 160, "yarn.scheduler.%s-allocation-%s", bound,
+                 type == RESOURCE_MEMORY ? "mb" : "vcores");
+    return resource_amount_from_config(config, key, &s->types.type[type], amount, err);
+}
+
+static int read_allocation_bounds(struct config *config, struct settings *s, struct error *err)
+{
+    s->minimum_allocation = resource_of(1024, 1);
+    s->maximum_allocation = resource_of(8192, 4);
+    for (int i = 0; i < s->types.count; i++) {
+        int64_t *min = &s->minimum_allocation.amount[i], *max = &s->maximum_allocation.amount[i];
+        char min_key[160], max_key[160];
+        if (i >= RESOURCE_FIRST_EXTRA)
+            *max = RESOURCE_AMOUNT_MAX;
+        int rc = read_bound(config, s, i, "minimum", min, min_key, err);
+        if (rc < 0 || (rc = read_bound(config, s, i, "maximum", max, max_key, err)) < 0)
+            return rc;
+        /* A container of no size would fit without end. */
+        if (i == RESOURCE_MEMORY && *min == 0)
+            return config_reject(config, min_key, err, "expected at least 1");
+        if (*min > *max)
+            return config_reject(config, config_has(config, min_key) ? min_key : max_key, err,
+                                 "the minimum allocation, %" PRId64 ", is above the maximum, %" PRId64, *min,
+                                 *max);
+    }
+    return 0;
+}
+
+static int read_scheduling(struct config *config, struct settings *s, struct error *err)
+{
+    const char *class, *charge;
+    int rc = config_string(config, RM "scheduler.class", NULL, &class, err);
+    if (rc < 0 || (rc = config_string(config, "heddle.scheduler.charge", "measured", &charge, err)) < 0)
+        return rc;
+    s->charge_usage = strcmp(charge, "measured") == 0;
+    if (!s->charge_usage && strcmp(charge, "allocated") != 0)
+        return config_reject(config, "heddle.scheduler.charge", err, "expected measured or allocated");
+
+    bool is_fifo =
+        class &&
+        strcmp(class, "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler") == 0;
+    s->policy = is_fifo ? &policy_fifo : &policy_drf;
+    if (class && !is_fifo)
+        log_warn("Heddle lacks the scheduler %s, and runs one DRF queue, root.default", class);
+
+    bool avoids;
+    rc = config_bool(config, RM "am-scheduling.node-blacklisting-enabled", true, &avoids, err);
+    if (rc == 0)
+        rc = config_double(config, RM "am-scheduling.node-blacklisting-disable-threshold", 0.2, 0, 1,
+                           &s->am_blacklist_fraction, err);
+    if (rc == 0 && !avoids)
+        s->am_blacklist_fraction = 0;
+    return rc;
+}
+
+int settings_read(struct config *config, struct settings *settings, struct error *err)
+{
+    *settings = (struct settings){0};
+    int rc = resource_types_from_config(config, &settings->types, err);
+    if (rc == 0)
+        rc = read_allocation_bounds(config, settings, err);
+    if (rc == 0)
+        rc = read_limits_and_times(config, settings, err);
+    return rc == 0 ? read_scheduling(config, settings, err) : rc;
+}

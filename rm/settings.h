@@ -1,0 +1,30 @@
+/* The ResourceManager's settings, read once at start. */
+#pragma once
+
+#include "common/config.h"
+#include "common/resource.h"
+#include "scheduler/policy.h"
+
+enum key_kind { KEY_AMRM, KEY_NM, KEY_CONTAINER, KEY_KIND_COUNT };
+
+struct settings {
+    struct resource_types types;
+    struct resource minimum_allocation, maximum_allocation;
+    const struct policy *policy;
+    bool charge_usage;
+
+    int64_t heartbeat_ms;
+    int64_t node_silence_ms; /* A node that is silent for this long is granted nothing more. */
+    int64_t node_expiry_ms, am_expiry_ms, unstarted_expiry_ms;
+    int64_t settling_ms; /* After the start, the largest node may not have registered yet. */
+    int64_t key_roll_s[KEY_KIND_COUNT];
+
+    int64_t default_attempts, max_attempts;
+    int64_t max_priority;
+    int64_t max_tags, max_tag_bytes;
+    int64_t diagnostics_kib;
+    int64_t max_finished_apps, max_finished_containers;
+    double am_blacklist_fraction; /* Of the nodes; zero when AMs avoid no node. */
+};
+
+int settings_read(struct config *config, struct settings *settings, struct error *err);
