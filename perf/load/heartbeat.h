@@ -1,7 +1,6 @@
 /* What a NodeManager sends, byte for byte as stock 3.4.2 does.
  *
- * A container's status seldom changes, so it is encoded once and then copied into each heartbeat. That keeps
- * the generator much cheaper than the ResourceManager that has to decode it. */
+ * A container's status seldom changes, so it is encoded once and then copied into each heartbeat. */
 #pragma once
 
 #include "common/buf.h"
