@@ -64,6 +64,14 @@ struct backend {
 extern const struct backend backend_uring, backend_epoll;
 
 struct loop {
+    /* Shared with other threads. */
+    _Alignas(CACHE_LINE_BYTES) atomic_uint wake_reasons;
+    atomic_bool waiting;
+    int wake_fd; /* An eventfd that is watched for edges, and so never read. */
+    struct list posts;
+    pthread_mutex_t posts_lock;
+
+    /* The loop's own. */
     const struct backend *backend;
     void *backend_state;
     char *fallback_reason;
@@ -78,13 +86,6 @@ struct loop {
     struct workers *resolver; /* Made at the first look-up. */
     void (*on_wake)(void *context);
     void *wake_context;
-
-    /* Shared with other threads. */
-    _Alignas(CACHE_LINE_BYTES) atomic_uint wake_reasons;
-    atomic_bool waiting;
-    int wake_fd; /* An eventfd that is watched for edges, and so never read. */
-    pthread_mutex_t posts_lock;
-    struct list posts;
 };
 
 void channel_init(struct channel *channel, const struct channel_type *type, struct loop *loop, int fd);

@@ -93,18 +93,18 @@ static void answer_failure(struct call *call, Pb__RpcResponseHeader__RpcErrorCod
     answer(call, &frame);
 }
 
-void rpc_reply(struct rpc_call *shown, const ProtobufCMessage *response)
+void rpc_reply(struct rpc_call *call, const ProtobufCMessage *response)
 {
-    struct call *call = CONTAINER_OF(shown, struct call, shown);
+    struct call *whole = CONTAINER_OF(call, struct call, shown);
     struct frame frame;
-    frame_for_reply(&frame, &call->tag, response);
+    frame_for_reply(&frame, &whole->tag, response);
     if (frame.len > INT32_MAX)
-        rpc_fail(shown, EXCEPTION_YARN, "the response, of %zu bytes, is too long to send", frame.len);
+        rpc_fail(call, EXCEPTION_YARN, "the response, of %zu bytes, is too long to send", frame.len);
     else
-        answer(call, &frame);
+        answer(whole, &frame);
 }
 
-void rpc_fail(struct rpc_call *shown, enum exception exception, const char *format, ...)
+void rpc_fail(struct rpc_call *call, enum exception exception, const char *format, ...)
 {
     AUTO_FREE char *text = NULL;
     va_list arguments;
@@ -112,7 +112,7 @@ void rpc_fail(struct rpc_call *shown, enum exception exception, const char *form
     if (vasprintf(&text, format, arguments) < 0)
         text = NULL;
     va_end(arguments);
-    answer_failure(CONTAINER_OF(shown, struct call, shown), RPC_DETAIL(ERROR_APPLICATION), exception, text);
+    answer_failure(CONTAINER_OF(call, struct call, shown), RPC_DETAIL(ERROR_APPLICATION), exception, text);
 }
 
 static const struct rpc_protocol *find_protocol(struct connection *connection, ProtobufCBinaryData name)

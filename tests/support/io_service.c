@@ -213,7 +213,10 @@ struct reply peer_reply(struct peer *peer)
 Pb__RpcResponseHeader *peer_expect_refusal(struct peer *peer, const char *text)
 {
     Pb__RpcResponseHeader *header = peer_reply(peer).header;
-    assert_non_null(header);
+    if (!header) {
+        fail_msg("the connection ended with no refusal");
+        return NULL;
+    }
     assert_int_equal(header->status, PB__RPC_RESPONSE_HEADER__RPC_STATUS__FATAL);
     assert_contains(header->errormsg, text);
     assert_null(peer_reply(peer).header);
