@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -16,11 +17,22 @@ NO_QUICK_RETRY = {
 
 
 def client_conf(cluster, directory):
-    """Sends every service's calls to the client port."""
-    address = "{}:{}".format(*cluster.address())
-    keys = ("yarn.resourcemanager.address", "yarn.resourcemanager.admin.address")
-    stock.write_site(directory / "yarn-site.xml", {**dict.fromkeys(keys, address), **NO_QUICK_RETRY})
+    """Sends the administrator's calls to the client port."""
+    site = stock.read_site(cluster.conf_dir / "yarn-site.xml")
+    site["yarn.resourcemanager.admin.address"] = site["yarn.resourcemanager.address"]
+    stock.write_site(directory / "yarn-site.xml", {**site, **NO_QUICK_RETRY})
     return directory
+
+
+def test_stock_authenticates_and_shows_each_refusal_at_once(start_cluster, tmp_path):
+    program = Path(__file__).with_name("TokenClient.java")
+    result = stock.run_class(program, conf_dir=client_conf(start_cluster(0), tmp_path))
+    assert result.returncode == 0, result.stderr
+    outcomes = dict(line.split(": ", 1) for line in result.stdout.splitlines())
+    assert outcomes["good"] == "ok"
+    assert "InvalidToken: the token's password is wrong" in outcomes["forged"]
+    assert "AccessControlException: SIMPLE authentication is not enabled" in outcomes["none"]
+    assert "YarnException: Unknown method getNewReservation" in outcomes["unknown"]
 
 
 def test_stock_shows_an_unknown_protocol_at_once(start_cluster, tmp_path):
