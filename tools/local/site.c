@@ -159,6 +159,7 @@ static int apply_defaults(struct site *site, struct error *err)
         {"heddle.rpc.local-user", uid},
         {"heddle.nodemanager.user", uid},
         {"yarn.scheduler.minimum-allocation-mb", "128"},
+        {"yarn.scheduler.minimum-allocation-vcores", "0"}, /* For the masters of `heddle run`. */
     };
     int rc = default_size(site, "yarn.nodemanager.resource.memory-mb", "8192",
                           "yarn.scheduler.maximum-allocation-mb", err);

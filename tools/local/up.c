@@ -150,6 +150,13 @@ static int remembered_nodes(const struct up *up)
     return count;
 }
 
+/* The ResourceManager warns of the addresses that we write only for stock clients. */
+static bool is_about_our_own_key(const char *line)
+{
+    const char *last_word = strrchr(line, ' ');
+    return last_word && strstr(line, "does not act on") && addresses_has_key(last_word + 1);
+}
+
 /* Nodes have the same things to say, so each message is shown once. */
 static void show_warnings(const struct up *up)
 {
@@ -160,7 +167,8 @@ static void show_warnings(const struct up *up)
             process_read_complaints(daemon, &lines);
         AUTO_FREE char *text = buf_take(&lines);
         for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-            if (*line && !memmem(buf_text(&shown), shown.len, line, strlen(line) + 1)) {
+            if (*line && !is_about_our_own_key(line) &&
+                !memmem(buf_text(&shown), shown.len, line, strlen(line) + 1)) {
                 notice("%s: %s", daemon->name, line);
                 buf_append(&shown, line, strlen(line) + 1);
             }

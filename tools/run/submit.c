@@ -57,7 +57,8 @@ int submission_send(const struct session *session, const struct submission *subm
     Pb__ApplicationId id;
     Pb__Resource size;
     Pb__ApplicationSubmissionContext context = PB__APPLICATION_SUBMISSION_CONTEXT__INIT;
-    struct resource master_size = resource_of(JOB_MASTER_MEMORY_MB, 1);
+    /* It uses next to no CPU. With a vcore each, a few masters could leave their tasks none for ever. */
+    struct resource master_size = resource_of(JOB_MASTER_MEMORY_MB, 0);
     context.application_id = wire_app_id(&id, app);
     context.application_name = (char *)submission->name;
     context.applicationtype = "HEDDLE";
@@ -78,49 +79,4 @@ int submission_send(const struct session *session, const struct submission *subm
                           &pb__submit_application_response__descriptor, &arena, &response, err);
     while (rc < 0 && !session_was_refused(rc) && ++tries < SUBMIT_TRIES);
     return rc;
-}
-
-static bool holds(const Pb__Resource *size, int64_t memory_mb, int64_t vcores)
-{
-    return size->memory <= memory_mb && size->virtual_cores <= vcores;
-}
-
-void explain_wait(const struct session *session, const Pb__Resource *size, const struct endpoint *master_node,
-                  struct buf *reason)
-{
-    AUTO_ARENA struct arena arena = {0};
-    const Pb__GetClusterNodesResponse *nodes;
-    struct error err;
-    if (query_nodes(session, true, &arena, &nodes, &err) < 0) {
-        buf_puts(reason, err.text);
-        return;
-    }
-    bool fits_alone = false, fits_ever = false, fits_now = false;
-    for (size_t i = 0; i < nodes->n_nodereports; i++) {
-        const Pb__NodeReport *node = nodes->nodereports[i];
-        const Pb__Resource *all = node->capability, *used = node->used;
-        struct endpoint address;
-        if (!all || node_endpoint(node->nodeid, &address) < 0)
-            continue;
-        bool has_master = master_node && node_equal(&address, master_node);
-        fits_alone |= holds(size, all->memory, all->virtual_cores);
-        fits_ever |= holds(size, all->memory - (has_master ? JOB_MASTER_MEMORY_MB : 0),
-                           all->virtual_cores - has_master);
-        fits_now |=
-            !used || holds(size, all->memory - used->memory, all->virtual_cores - used->virtual_cores);
-    }
-    buf_printf(reason, "it needs %" PRId64 " MB and %d vcores, and ", size->memory, size->virtual_cores);
-    if (nodes->n_nodereports == 0)
-        buf_puts(reason, "no node is running");
-    else if (!fits_alone)
-        buf_puts(reason, "no node is that large");
-    else if (!fits_ever)
-        buf_puts(reason, "the only node that large also holds this job's ApplicationMaster; ask for less");
-    else if (!fits_now)
-        buf_puts(reason, "other applications leave no node that much; see `heddle apps`");
-    else
-        buf_printf(
-            reason,
-            "a node has room, so %sits queue or an unreachable node holds it back; see `heddle queues`",
-            size->n_resource_value_map ? "an extra resource, " : "");
 }

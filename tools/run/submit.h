@@ -1,7 +1,6 @@
 /* Hands a job of `heddle run` to the ResourceManager. */
 #pragma once
 
-#include "common/buf.h"
 #include "tools/client/queries.h"
 
 struct submission {
@@ -14,7 +13,3 @@ int submission_prepare(const struct session *session, struct submission *submiss
                        struct error *err);
 int submission_send(const struct session *session, const struct submission *submission, struct app_id app,
                     struct error *err);
-
-/* Why no container of that size is granted now, as a clause. */
-void explain_wait(const struct session *session, const Pb__Resource *size, const struct endpoint *master_node,
-                  struct buf *reason);

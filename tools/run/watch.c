@@ -87,36 +87,27 @@ static int bear_silence(struct watch *watch, int rc, const struct error *err)
     if (!watch->rm_silent_since_ms)
         watch->rm_silent_since_ms = now_ms;
     int64_t silent_ms = now_ms - watch->rm_silent_since_ms;
-    if (silent_ms >= EXPLAIN_AFTER_MS && watch->last_explanation != 1) {
-        watch->last_explanation = 1;
+    if (silent_ms >= EXPLAIN_AFTER_MS && hash_string(err->text) != watch->last_explanation) {
+        watch->last_explanation = hash_string(err->text);
         output_notice(&watch->output, "waiting: %s", err->text);
     }
     return silent_ms > watch->submission->job->rm_patience_ms ? rc : 0;
 }
 
-static void explain_if_stuck(struct watch *watch)
+/* The report's diagnostics say what an application waits for. */
+static void explain_if_stuck(struct watch *watch, const Pb__ApplicationReport *report)
 {
     const struct relay *relay = &watch->relay;
     int64_t now_ms = clock_monotonic_ms();
-    bool tasks_wait = relay->running == 0 && relay->succeeded + relay->failed < relay->task_count &&
-                      relay->master_is_followed;
+    bool tasks_wait = relay->master_is_followed && relay->running == 0;
     if (watch->master_is_found && !tasks_wait)
         watch->explain_at_ms = now_ms + EXPLAIN_AFTER_MS;
-    if (now_ms < watch->explain_at_ms)
+    const char *reason = diagnostics_text(report->diagnostics);
+    if (now_ms < watch->explain_at_ms || !*reason || hash_string(reason) == watch->last_explanation)
         return;
     watch->explain_at_ms = now_ms + EXPLAIN_INTERVAL_MS;
-
-    Pb__Resource master_size = PB__RESOURCE__INIT;
-    master_size.memory = JOB_MASTER_MEMORY_MB;
-    master_size.virtual_cores = 1;
-    AUTO_BUF struct buf reason = {0};
-    buf_printf(&reason, "%s is waiting: ", watch->master_is_found ? "a task" : "the ApplicationMaster");
-    explain_wait(watch->session, watch->master_is_found ? watch->submission->job->task_size : &master_size,
-                 watch->master_is_found ? &relay->master.node : NULL, &reason);
-    uint64_t hash = hash_string(buf_text(&reason));
-    if (hash != watch->last_explanation)
-        output_notice(&watch->output, "%s", buf_text(&reason));
-    watch->last_explanation = hash;
+    watch->last_explanation = hash_string(reason);
+    output_notice(&watch->output, "%s", reason);
 }
 
 static int poll_rm(struct watch *watch, struct error *err)
@@ -144,7 +135,7 @@ static int poll_rm(struct watch *watch, struct error *err)
                                              (state == PB__YARN_APPLICATION_STATE__KILLED &&
                                               !watch->relay.master_was_heard));
     } else {
-        explain_if_stuck(watch);
+        explain_if_stuck(watch, report);
     }
     return 0;
 }
