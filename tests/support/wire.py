@@ -111,7 +111,7 @@ def call_frame(protocol: str, method: str, request: Any, call_id: int = 0, clien
     return frame(request_header(call_id, client_id), names, request)
 
 
-def _read_exactly(sock: socket.socket, count: int) -> bytes:
+def read_exactly(sock: socket.socket, count: int) -> bytes:
     received = bytearray()
     while len(received) < count:
         if not (more := sock.recv(min(count - len(received), 1 << 20))):
@@ -120,7 +120,7 @@ def _read_exactly(sock: socket.socket, count: int) -> bytes:
     return bytes(received)
 
 
-def _split_part(content: bytes) -> tuple[bytes, bytes]:
+def split_part(content: bytes) -> tuple[bytes, bytes]:
     start = next(at for at, byte in enumerate(content) if byte < 0x80) + 1
     end = start + sum((byte & 0x7F) << 7 * at for at, byte in enumerate(content[:start]))
     if end > len(content):
@@ -130,9 +130,9 @@ def _split_part(content: bytes) -> tuple[bytes, bytes]:
 
 def read_reply(sock: socket.socket) -> tuple[Any, bytes]:
     """The next reply's header and response. Raises RemoteError, or ConnectionError at the end."""
-    encoded, rest = _split_part(_read_exactly(sock, int.from_bytes(_read_exactly(sock, 4))))
+    encoded, rest = split_part(read_exactly(sock, int.from_bytes(read_exactly(sock, 4))))
     header = pb.RpcResponseHeader.FromString(encoded)
-    response, rest = _split_part(rest) if header.status == header.SUCCESS else (b"", rest)
+    response, rest = split_part(rest) if header.status == header.SUCCESS else (b"", rest)
     if rest:
         raise ValueError("the reply has bytes to spare, which stock clients refuse")
     if header.status != header.SUCCESS:
