@@ -1,0 +1,15 @@
+# bpf/NAME.bpf.c becomes a CO-RE object inside the skeleton header $(BUILD)/gen/bpf/NAME.skel.h.
+
+BPF_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+BPFTOOL ?= $$(PATH=$$PATH:/usr/sbin:/sbin command -v bpftool)
+
+$(BUILD)/gen/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | $(BUILD)/.packages
+	$(call say,BPF,$<)
+	$(Q)clang -target bpf -O2 -g -Wall -Werror -I. -idirafter /usr/include/$$($(CC) -print-multiarch) -c -o $@ $<
+	$(Q)llvm-strip -g $@
+
+$(BUILD)/gen/bpf/%.skel.h: $(BUILD)/gen/bpf/%.bpf.o
+	$(call say,SKEL,$@)
+	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+$(call objects,bpf): $(BPF_SKELETONS)

@@ -1,0 +1,71 @@
+/* The cgroups of one NodeManager: a parent beneath the cgroup that it was started in, and one child of that
+ * for each container. v1.c and v2.c hold what differs between the two kinds of host. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+struct cgroups;
+
+enum { CGROUP_V1_TREES = 4, CGROUP_NAME_BYTES = 96 };
+
+struct cgroup_limits {
+    int64_t memory_bytes; /* Swap included. Zero means no limit, here and below. */
+    int64_t cpu_quota_millicores;
+    int64_t pids;
+    int64_t vcores; /* At least one. Sets the CPU weight. */
+};
+
+/* One cgroup, in every hierarchy that is used. */
+struct group {
+    char name[CGROUP_NAME_BYTES];
+    int unified_fd; /* -1 on a v1 host without a cgroup2 mount. */
+    int memory_fd;
+};
+
+/* What a process needs to get into a group and to end it, even after it has given up its privileges. Members
+ * that do not apply are -1. */
+struct group_access {
+    int unified_fd;
+    int members_fd; /* The directory for group_signal. */
+    int kill_fd;
+    int tasks_fd[CGROUP_V1_TREES];
+};
+
+/* Makes the parent, called `name`, and empties it if an earlier run left it behind. `partner` is the one
+ * other process that may share the caller's cgroup where the caller must have it to itself. */
+int cgroups_new(const char *name, pid_t partner, struct cgroups **cgroups, struct error *err);
+/* Removes the parent. Accepts NULL. */
+void cgroups_free(struct cgroups *cgroups);
+
+/* "v1" or "v2". */
+const char *cgroups_version(const struct cgroups *cgroups);
+const struct group *cgroups_parent(const struct cgroups *cgroups);
+/* Which limits cannot be set on this host and why, or "". */
+const char *cgroups_shortfall(const struct cgroups *cgroups);
+
+int group_create(struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
+                 struct group *group, struct error *err);
+/* Kills whatever is in the group. True if it was empty. */
+bool group_kill(const struct group *group);
+/* Fails with -EBUSY while it holds a process, and may then be repeated. */
+int group_remove(struct cgroups *cgroups, struct group *group);
+
+int group_access_open(const struct cgroups *cgroups, const struct group *group, struct group_access *access,
+                      struct error *err);
+void group_access_close(struct group_access *access);
+/* Like fork, with the child in the group. A child that could not get in finds the errno in *failure. */
+pid_t group_fork(const struct group_access *access, int *failure);
+/* Signals the processes in a cgroup and beneath it, and returns how many there were. */
+int group_signal(int members_fd, int signal_number);
+
+struct group_usage {
+    uint64_t cpu_ns, memory_bytes;
+    uint64_t peak_memory_bytes; /* Zero if the kernel keeps none. */
+};
+
+struct group_usage group_usage(const struct cgroups *cgroups, const struct group *group);
+/* The part of the charged memory that the kernel can take back, page cache above all. */
+uint64_t group_reclaimable_bytes(const struct cgroups *cgroups, const struct group *group);
+uint64_t group_oom_kills(const struct cgroups *cgroups, const struct group *group);

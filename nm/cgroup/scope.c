@@ -1,0 +1,89 @@
+#include "nm/cgroup/scope.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "common/log.h"
+#include "nm/cgroup/hierarchy.h"
+#include "nm/disk/files.h"
+
+#define ENTERED_VARIABLE "HEDDLE_NM_IN_SCOPE"
+
+enum { MAX_OPTIONS = 12 };
+
+/* A service of its own is left where it is even without delegation, or systemd would lose track of it. */
+static bool needs_scope(void)
+{
+    struct hierarchy hierarchy;
+    if (!systemd_is_running() ||
+        (hierarchy_find(NULL, &hierarchy, NULL) < 0 && hierarchy_find("name=systemd", &hierarchy, NULL) < 0))
+        return false;
+    AUTO_CLOSE int own_fd = folder_open(AT_FDCWD, hierarchy.own);
+    if (!cgroup_is_ours_alone(own_fd, 0))
+        return true;
+    return !systemd_has_delegated(hierarchy.own) && !text_ends_with(hierarchy.own, ".service");
+}
+
+/* Returns where the command to run goes. */
+static const char **put_options(const char **words, const char *extra)
+{
+    static const char *const options[] = {"systemd-run",
+                                          "--scope",
+                                          "--quiet",
+                                          "--collect",
+                                          "--no-ask-password",
+                                          "--property=Delegate=yes",
+                                          "--description=Heddle NodeManager"};
+    for (size_t i = 0; i < ARRAY_LEN(options); i++)
+        *words++ = options[i];
+    if (geteuid() != 0)
+        *words++ = "--user";
+    if (extra)
+        *words++ = extra;
+    *words++ = "--";
+    return words;
+}
+
+/* There is no way back from exec, so a trial comes first. */
+static bool can_make_scope(const char *extra)
+{
+    const char *words[MAX_OPTIONS + 2] = {0};
+    *put_options(words, extra) = "true";
+    posix_spawn_file_actions_t quiet;
+    if (posix_spawn_file_actions_init(&quiet) != 0)
+        return false;
+    posix_spawn_file_actions_addopen(&quiet, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    pid_t pid;
+    int status = -1;
+    if (posix_spawnp(&pid, words[0], &quiet, NULL, (char **)words, environ) == 0)
+        waitpid(pid, &status, 0);
+    posix_spawn_file_actions_destroy(&quiet);
+    return status == 0;
+}
+
+void scope_enter(char **argv)
+{
+    bool entered = getenv(ENTERED_VARIABLE) != NULL;
+    unsetenv(ENTERED_VARIABLE);
+    char program[PATH_MAX];
+    if (entered || !needs_scope() || !realpath("/proc/self/exe", program))
+        return;
+    size_t count = 0;
+    bool has_dollar = strchr(program, '$') != NULL;
+    while (argv[count])
+        has_dollar |= strchr(argv[count++], '$') != NULL;
+    /* The versions of systemd-run that would expand variables in our arguments know this option. */
+    const char *verbatim = "--expand-environment=no";
+    if (!has_dollar || !can_make_scope(verbatim))
+        verbatim = NULL;
+    AUTO_FREE const char **words = calloc(MAX_OPTIONS + count + 1, sizeof(*words));
+    if (words && (verbatim || can_make_scope(NULL)) && setenv(ENTERED_VARIABLE, "1", true) == 0) {
+        const char **command = put_options(words, verbatim);
+        memcpy(command, argv, count * sizeof(*argv));
+        command[0] = program;
+        execvp(words[0], (char **)words);
+    }
+    log_info("systemd-run --scope%s cannot make a cgroup for this NodeManager", geteuid() ? " --user" : "");
+}

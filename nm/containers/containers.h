@@ -1,0 +1,111 @@
+/* The containers and applications on this node.
+ *
+ *   LOCALIZING -> RUNNING -> COMPLETE -> reported -> forgotten with its application, or as one of the oldest
+ *        `------------------^
+ *
+ * containers.c keeps the books, run.c takes one container from its start to its end, and status.c puts it on
+ * the wire. */
+#pragma once
+
+#include "nm/containers/barred.h"
+#include "nm/containers/smoothing.h"
+#include "nm/localize/cache.h"
+#include "proto/token.pb-c.h"
+#include "proto/tracker.pb-c.h"
+
+enum container_phase { CONTAINER_LOCALIZING, CONTAINER_RUNNING, CONTAINER_COMPLETE };
+
+enum { APP_KEYS = 4 };
+
+struct app {
+    struct containers *node;
+    struct app_id id;
+    char *user;
+    /* The keys of the NM tokens that started its containers. An ApplicationMaster that has no new container
+     * here gets no new token, so these stay valid however often the key rolls. */
+    struct master_key keys[APP_KEYS];
+    unsigned keys_seen;
+    struct list containers;
+    size_t unreported; /* Of those. */
+    bool is_finished;
+    struct loop_timer cleanup;
+};
+
+struct container {
+    struct container_id id;
+    struct app *app;
+    enum container_phase phase;
+    struct resource resource;
+    int32_t priority, version;
+    int64_t created_ms, request_id;
+
+    struct arena arena; /* Holds `context` while it may be needed. */
+    Pb__ContainerLaunchContext *context;
+    struct localization localization;
+    int64_t accepted_ns, launched_ns;
+    bool has_relocalized;
+    struct child child;
+    struct stop stop;
+    struct smoothed_usage usage;
+
+    int32_t exit_status;
+    char *diagnostics;
+    bool is_reported;     /* A heartbeat that told of its end was answered. */
+    bool is_acknowledged; /* The ResourceManager no longer needs to hear of it. */
+
+    struct list link; /* Among the live, or the reported. */
+    struct list app_link;
+    struct list news_link; /* While the ResourceManager has not heard of its phase. The tracker moves it. */
+};
+
+struct containers {
+    /* Set by the owner. */
+    struct loop *loop;
+    const struct nm_settings *settings;
+    struct endpoint node_id;
+    struct launcher_client *launcher;
+    struct remover *remover;
+    struct cache *cache;
+    void (*on_phase)(void *context, const struct container *container);
+    void *context;
+
+    struct table by_id, apps;
+    struct list live, news, reported;
+    size_t reported_count;
+    struct barred barred;
+    bool is_closed; /* The node is shutting down. */
+};
+
+/* Frees everything, and tells nobody. */
+void containers_fini(struct containers *node);
+
+struct container *containers_find(const struct containers *node, struct container_id id);
+struct app *containers_find_app(const struct containers *node, struct app_id id);
+
+/* Starts the container of a verified token, with a context that has passed launch_context_check. It fails if
+ * that container is barred. A failure after this has returned zero is told in the container's status. */
+int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier *token,
+                     const Pb__ContainerLaunchContext *context, struct error *err);
+/* False if the container has never been here. It will then never start. */
+bool containers_stop(struct containers *node, struct container_id id, struct stop stop);
+/* False if the container is not running. */
+bool containers_signal(struct containers *node, const Pb__SignalContainerRequest *request);
+/* Stops its containers, and removes its folders once their ends have been reported. */
+void containers_finish_app(struct containers *node, struct app_id id);
+/* Stops every container, and finishes every application. */
+void containers_close(struct containers *node, struct stop stop);
+/* Lets the applications of a closed node be cleaned up although the ResourceManager has not heard of every
+ * end. */
+void containers_give_up_reporting(struct containers *node);
+
+/* The ResourceManager has heard of the container's end. This may free it. */
+void container_reported(struct container *container);
+
+/* These build in `arena`, and give NULL without memory. */
+Pb__ContainerStatus *container_status(const struct container *container, bool with_usage,
+                                      struct arena *arena);
+Pb__NMContainerStatus *container_registration(const struct container *container, struct arena *arena);
+
+/* Between containers.c and run.c. */
+void container_run(struct container *container);
+void container_stop(struct container *container, struct stop stop);

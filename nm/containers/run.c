@@ -1,0 +1,152 @@
+/* One container, from its start to its end. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "nm/containers/containers.h"
+#include "nm/disk/layout.h"
+#include "nm/launch/stage.h"
+
+/* By then a container has long found out whether its cached files are still there. */
+#define CONTEXT_LIFE_NS INT64_C(5000000000)
+
+static void drop_context(struct container *container)
+{
+    arena_fini(&container->arena);
+    container->context = NULL;
+}
+
+static void remove_work_folder(const struct container *container)
+{
+    const struct containers *node = container->app->node;
+    const char *root = layout_pick(&node->settings->local_dirs, container->id);
+    char path[PATH_MAX];
+    if (layout_work(root, container->app->user, container->id, path) == 0)
+        remover_add(node->remover, path, node->settings->delete_delay_s * 1000);
+}
+
+static void complete(struct container *container, int32_t exit_status, const char *diagnostics)
+{
+    struct containers *node = container->app->node;
+    log_info("%s ended with status %d%s%.*s", container_id_text(container->id).text, exit_status,
+             *diagnostics ? ": " : "", (int)strcspn(diagnostics, "\n"), diagnostics);
+    container->exit_status = exit_status;
+    container->diagnostics = *diagnostics ? strdup(diagnostics) : NULL;
+    if (container->diagnostics)
+        text_make_utf8(container->diagnostics);
+    if (container->phase == CONTAINER_RUNNING || container->has_relocalized)
+        remove_work_folder(container);
+    container->phase = CONTAINER_COMPLETE;
+    localization_release(&container->localization);
+    drop_context(container);
+    list_remove(&container->link);
+    list_remove(&container->news_link);
+    list_append(&node->news, &container->news_link);
+    node->on_phase(node->context, container);
+}
+
+static void take_sample(struct container *container, const struct sample *sample)
+{
+    container->usage.usage.source = launcher_features(container->app->node->launcher)->source;
+    usage_add_sample(&container->usage, sample);
+}
+
+static void on_sample(struct child *child, const struct sample *sample)
+{
+    struct container *container = CONTAINER_OF(child, struct container, child);
+    take_sample(container, sample);
+    if (sample->at_ns - container->launched_ns > CONTEXT_LIFE_NS)
+        drop_context(container);
+}
+
+static void on_ended(struct child *child, const struct child_exit *exit, const struct job_outcome *outcome)
+{
+    struct container *container = CONTAINER_OF(child, struct container, child);
+    if (outcome->code == -ESTALE) /* Somebody has deleted from the cache. The command has not run. */
+        localization_distrust(&container->localization);
+    if (outcome->code == -ESTALE && container->context && !container->has_relocalized &&
+        !container->stop.reason) {
+        log_warn("Localising %s again, because %s", container_id_text(container->id).text, outcome->text);
+        container->has_relocalized = true;
+        container->phase = CONTAINER_LOCALIZING;
+        container->usage = (struct smoothed_usage){0};
+        localization_release(&container->localization);
+        container_run(container);
+        return;
+    }
+    if (exit->last.at_ns)
+        take_sample(container, &exit->last);
+    bool is_limited = container->app->node->settings->limit_memory;
+    struct ending ending = {exit, outcome, container->stop,
+                            is_limited ? container->resource.amount[RESOURCE_MEMORY] : 0};
+    AUTO_BUF struct buf diagnostics = {0};
+    int32_t status = verdict_reach(&ending, &diagnostics);
+    complete(container, status, buf_text(&diagnostics));
+}
+
+static int launch(struct container *container, struct error *err)
+{
+    const struct containers *node = container->app->node;
+    const struct localization *local = &container->localization;
+    container->usage.at_ns = container->launched_ns = clock_monotonic_ns();
+    char counters[128];
+    snprintf(counters, sizeof(counters), "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRId64,
+             local->bytes_missed, local->bytes_cached, local->files_missed, local->files_cached,
+             (container->launched_ns - container->accepted_ns) / 1000000);
+    struct stage_input input = {node->settings,     node->node_id, container->id, container->app->user,
+                                container->context, local->paths,  counters};
+    AUTO_BUF struct buf plan = {0};
+    int rc = stage_plan(&input, &plan, err);
+    if (rc < 0)
+        return rc;
+    struct launcher_request request = {.kind = REQUEST_CONTAINER,
+                                       .container = container->id,
+                                       .memory_mb = container->resource.amount[RESOURCE_MEMORY],
+                                       .vcores = MIN(container->resource.amount[RESOURCE_VCORES], INT32_MAX)};
+    container->child = (struct child){.on_sample = on_sample, .on_exit = on_ended};
+    rc = child_start(node->launcher, &container->child, request, &plan);
+    return rc < 0 ? error_sys(err, rc, "hand it to the launcher") : 0;
+}
+
+static void on_localized(struct localization *localization, const char *failure)
+{
+    struct container *container = CONTAINER_OF(localization, struct container, localization);
+    struct containers *node = container->app->node;
+    struct error err;
+    if (failure) {
+        complete(container, CONTAINER_EXIT_NONE, failure);
+    } else if (launch(container, &err) < 0) {
+        error_prefix(&err, "Cannot launch the container");
+        complete(container, CONTAINER_EXIT_CANNOT_LAUNCH, err.text);
+    } else {
+        container->phase = CONTAINER_RUNNING;
+        if (localization->files_cached == 0)
+            drop_context(container);
+        node->on_phase(node->context, container);
+    }
+}
+
+void container_run(struct container *container)
+{
+    struct app *app = container->app;
+    struct localization *localization = &container->localization;
+    struct error err;
+    container->accepted_ns = clock_monotonic_ns();
+    localization->on_done = on_localized;
+    int rc = localization_start(app->node->cache, localization, app->user, app->id, container->context, &err);
+    if (rc < 0 || localization->pending == 0)
+        on_localized(localization, rc < 0 ? err.text : NULL);
+}
+
+void container_stop(struct container *container, struct stop stop)
+{
+    if (container->phase == CONTAINER_COMPLETE || container->stop.reason)
+        return;
+    container->stop = stop;
+    if (container->phase == CONTAINER_RUNNING)
+        child_stop(container->app->node->launcher, &container->child);
+    else
+        complete(container, stop.status, stop.reason);
+}

@@ -1,0 +1,198 @@
+#include "nm/daemon.h"
+
+#include <errno.h>
+#include <sys/signalfd.h>
+
+#include "common/log.h"
+#include "nm/disk/claim.h"
+#include "nm/service/service.h"
+#include "nm/tracker/tracker.h"
+
+enum { FAREWELL_MS = 3000, CLEANUP_MS = 10000, SHUTDOWN_POLL_MS = 50 };
+
+struct daemon {
+    struct containers node;
+    struct node_keys keys;
+    int listen_fd, signal_fd;
+    struct loop_watch signals;
+    Pb__NodeFeatures features;
+    char *fallbacks[MAX_FALLBACKS + 1];
+    struct error io_fallback;
+    struct log_reader *logs;
+    struct service *service;
+    struct tracker *tracker;
+    bool is_stopping, has_lost_launcher;
+    struct error failure;
+};
+
+static void on_signal(struct loop_watch *watch)
+{
+    struct daemon *self = CONTAINER_OF(watch, struct daemon, signals);
+    struct signalfd_siginfo info;
+    if (read(self->signal_fd, &info, sizeof(info)) == sizeof(info))
+        self->is_stopping = true;
+}
+
+static void on_launcher_lost(void *context)
+{
+    struct daemon *self = context;
+    error_format(&self->failure, -EPIPE, false, "the launcher has died, and the containers with it");
+    self->is_stopping = self->has_lost_launcher = true;
+}
+
+static void on_expelled(void *context, const char *reason)
+{
+    struct daemon *self = context;
+    error_format(&self->failure, -EPERM, false, "the ResourceManager told this node to shut down: %s",
+                 reason);
+    self->is_stopping = true;
+}
+
+/* No token can be checked before the first registration, so until then callers wait in the listening queue.
+ */
+static void on_registered(void *context)
+{
+    struct daemon *self = context;
+    if (!self->service && service_new(self->listen_fd, &self->node, &self->keys, self->logs, &self->service,
+                                      &self->failure) < 0)
+        self->is_stopping = true;
+}
+
+static void on_phase(void *context, const struct container *container)
+{
+    struct daemon *self = context;
+    log_reader_notify(self->logs, container->id);
+    if (container->phase == CONTAINER_COMPLETE)
+        tracker_hurry(self->tracker);
+}
+
+static void announce_features(struct daemon *self)
+{
+    const struct launcher_features *found = launcher_features(self->node.launcher);
+    const char *io_reason = loop_fallback_reason(self->node.loop);
+    Pb__NodeFeatures *features = &self->features;
+    pb__node_features__init(features);
+    features->io = (char *)loop_backend_name(self->node.loop);
+    features->cgroups = (char *)found->cgroups;
+    features->has_usage_source = true;
+    features->usage_source = (Pb__UsageSource)found->source;
+    features->fallbacks = self->fallbacks;
+    for (size_t i = 0; i < found->fallback_count; i++)
+        self->fallbacks[features->n_fallbacks++] = (char *)found->fallbacks[i];
+    if (io_reason) {
+        error_format(&self->io_fallback, -ENOTSUP, false, "no io_uring, so the loop uses epoll: %s",
+                     io_reason);
+        self->fallbacks[features->n_fallbacks++] = self->io_fallback.text;
+    }
+    for (size_t i = 0; i < features->n_fallbacks; i++)
+        log_warn("Fallback: %s", self->fallbacks[i]);
+    log_info("NodeManager %s at %s: %s, cgroups %s, usage from %s", HEDDLE_VERSION,
+             endpoint_text(&self->node.node_id).text, features->io, features->cgroups,
+             usage_source_name(found->source));
+}
+
+static int open_resources(struct daemon *self, struct error *err)
+{
+    const struct nm_settings *settings = self->node.settings;
+    struct endpoint bound = settings->bind_address;
+    self->listen_fd = rpc_listen(&bound, err);
+    if (self->listen_fd < 0)
+        return self->listen_fd;
+    self->node.node_id = settings->address;
+    self->node.node_id.port = bound.port;
+    int rc = folders_claim(settings, err) ?: loop_new(settings->loop_backend, &self->node.loop, err);
+    if (rc == 0 && (rc = loop_watch_start(self->node.loop, &self->signals, self->signal_fd)) < 0)
+        rc = error_sys(err, rc, "watch for signals");
+    return rc;
+}
+
+static int start(struct daemon *self, int launcher_fd, struct error *err)
+{
+    struct containers *node = &self->node;
+    int rc = open_resources(self, err);
+    if (rc < 0) {
+        close(launcher_fd);
+        return rc;
+    }
+    rc = launcher_client_new(node->loop, launcher_fd, on_launcher_lost, self, &node->launcher, err)
+             ?: log_reader_new(node, &self->logs, err);
+    if (rc < 0)
+        return rc;
+    announce_features(self);
+    node->remover = remover_new(node->loop, node->launcher, node->settings->removals);
+    node->cache = cache_new(node->settings, node->launcher, node->remover);
+    self->tracker = tracker_new(
+        &(struct tracker_options){node, &self->keys, &self->features, on_registered, on_expelled, self});
+    if (!node->remover || !node->cache || !self->tracker)
+        return error_sys(err, -ENOMEM, "start");
+    return folders_clear_leftovers(node->settings, node->remover, err);
+}
+
+static bool has_no_live_container(const struct daemon *self)
+{
+    return self->has_lost_launcher || list_empty(&self->node.live);
+}
+
+static bool has_left(const struct daemon *self)
+{
+    return tracker_has_left(self->tracker);
+}
+
+static bool has_cleaned_up(const struct daemon *self)
+{
+    return self->has_lost_launcher || (self->node.apps.count == 0 && !remover_is_busy(self->node.remover));
+}
+
+static void turn_until(struct daemon *self, bool (*is_done)(const struct daemon *), int64_t limit_ms)
+{
+    struct loop *loop = self->node.loop;
+    for (int64_t until_ms = loop_now_ms(loop) + limit_ms; !is_done(self) && loop_now_ms(loop) < until_ms;)
+        loop_turn(loop, SHUTDOWN_POLL_MS);
+}
+
+static void shut_down(struct daemon *self)
+{
+    static const struct stop stop = {CONTAINER_EXIT_ABORTED,
+                                     "Container killed because its NodeManager shut down."};
+    const struct nm_settings *settings = self->node.settings;
+    log_info("Shutting down");
+    containers_close(&self->node, stop);
+    turn_until(self, has_no_live_container,
+               settings->sigkill_delay_ms + 2 * settings->kill_wait_ms + FAREWELL_MS);
+    tracker_leave(self->tracker);
+    turn_until(self, has_left, FAREWELL_MS);
+    containers_give_up_reporting(&self->node);
+    turn_until(self, has_cleaned_up, CLEANUP_MS);
+}
+
+static void release(struct daemon *self)
+{
+    struct containers *node = &self->node;
+    log_reader_free(self->logs);
+    service_free(self->service);
+    tracker_free(self->tracker);
+    launcher_client_free(node->launcher);
+    containers_fini(node);
+    cache_free(node->cache);
+    remover_free(node->remover);
+    if (node->loop)
+        loop_watch_cancel(node->loop, &self->signals);
+    loop_free(node->loop);
+    cleanup_close(&self->listen_fd);
+}
+
+int node_daemon_run(const struct nm_settings *settings, int launcher_fd, int signal_fd, struct error *err)
+{
+    struct daemon self = {
+        .node = {.settings = settings, .on_phase = on_phase, .context = &self},
+        .signal_fd = signal_fd,
+        .signals.on_readable = on_signal,
+    };
+    int rc = start(&self, launcher_fd, err);
+    while (rc == 0 && !self.is_stopping)
+        loop_turn(self.node.loop, -1);
+    if (rc == 0)
+        shut_down(&self);
+    release(&self);
+    return self.failure.code < 0 ? error_set(err, self.failure.code, "%s", self.failure.text) : rc;
+}

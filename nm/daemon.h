@@ -1,0 +1,8 @@
+/* The unprivileged process, which talks to the network. */
+#pragma once
+
+#include "nm/settings.h"
+
+/* Runs until a signal on `signal_fd` or an order from the ResourceManager, and shuts the node down. Takes
+ * `launcher_fd`. Fails if it cannot start, or if the stop was not a signal's. */
+int node_daemon_run(const struct nm_settings *settings, int launcher_fd, int signal_fd, struct error *err);

@@ -1,0 +1,32 @@
+/* The daemon's end of the launcher. */
+#pragma once
+
+#include "nm/launcher/job.h"
+#include "nm/launcher/protocol.h"
+#include "nm/settings.h"
+
+struct launcher_client;
+
+/* One of the launcher's children. Embedded in its owner, which sets the callbacks and outlives on_exit. */
+struct child {
+    void (*on_sample)(struct child *child, const struct sample *sample); /* For containers. */
+    void (*on_exit)(struct child *child, const struct child_exit *exit, const struct job_outcome *outcome);
+    uint64_t tag; /* Zero unless it is running. */
+    int job_fd;
+};
+
+/* Takes the socket to the launcher, and waits until that is ready. */
+int launcher_client_new(struct loop *loop, int socket_fd, void (*on_lost)(void *context), void *context,
+                        struct launcher_client **client, struct error *err);
+/* Closes the socket, which ends the launcher. Calls nobody back. Accepts NULL. */
+void launcher_client_free(struct launcher_client *client);
+const struct launcher_features *launcher_features(const struct launcher_client *client);
+
+/* The client fills in the request's tag. After success on_exit is called once, in a later turn. */
+int child_start(struct launcher_client *client, struct child *child, struct launcher_request request,
+                const struct buf *plan);
+void child_stop(struct launcher_client *client, const struct child *child);
+void child_signal(struct launcher_client *client, const struct child *child, int signal_number);
+
+/* Why a fetch or a removal failed, or NULL. */
+const char *child_failure(const struct child_exit *exit, const struct job_outcome *outcome);

@@ -1,0 +1,51 @@
+/* Confines containers and measures them, by the best means that the host offers: cgroups with BPF, cgroups
+ * with their files, or /proc alone. */
+#pragma once
+
+#include "nm/cgroup/cgroup.h"
+#include "nm/launcher/processes.h"
+#include "nm/launcher/protocol.h"
+#include "nm/settings.h"
+
+struct meter {
+    const struct nm_settings *settings;
+    struct cgroups *cgroups;   /* NULL without cgroups. */
+    struct usage_probe *probe; /* NULL without BPF. */
+    bool probe_is_current;
+    struct processes processes;
+};
+
+/* One container's. */
+struct gauge {
+    pid_t supervisor;
+    uint64_t limit_bytes; /* Zero if there is none. */
+    struct group group;
+    int slot;
+    struct sample sample;
+    struct memory_kill memory_kill;
+    uint64_t split_memory_bytes; /* The charge when its reclaimable part was last read, */
+    int64_t split_at_ns;         /* and the time. */
+    bool was_over_limit;
+};
+
+/* Fills `features`, which also says whether it failed. `meter` starts zeroed. */
+void meter_init(struct meter *meter, const struct nm_settings *settings, pid_t daemon,
+                struct launcher_features *features);
+void meter_fini(struct meter *meter);
+
+/* Readable after a kill for memory, until meter_clear_kills; or -1. */
+int meter_kills_fd(const struct meter *meter);
+void meter_clear_kills(struct meter *meter);
+
+/* Makes the container's cgroup. The caller sets gauge->supervisor once there is one. */
+int gauge_init(struct meter *meter, struct gauge *gauge, const struct launcher_request *request,
+               struct error *err);
+/* Fails with -EBUSY while the cgroup holds a process, and may then be repeated. */
+int gauge_fini(struct meter *meter, struct gauge *gauge);
+
+/* A round of samples is meter_refresh and then gauge_sample for each container. */
+void meter_refresh(struct meter *meter);
+void gauge_sample(struct meter *meter, struct gauge *gauge);
+/* The last sample. `reaped` is what the supervisor's end told of it and its descendants. */
+struct rusage;
+void gauge_sample_last(struct meter *meter, struct gauge *gauge, const struct rusage *reaped);

@@ -1,0 +1,83 @@
+/* The messages between the daemon and its launcher, one to a packet on a socket pair.
+ *
+ * A request holds numbers only. It names no path, user or process: the launcher takes those from the settings
+ * that it was forked with, so a daemon that has been taken over can do nothing that its own account could
+ * not. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+#include "common/ids.h"
+#include "proto/usage.h"
+
+enum request_kind {
+    REQUEST_PREPARE = 1, /* Sent once, first, and answered with launcher_features. */
+    /* These three come with a job file, and are answered with EVENT_EXIT. */
+    REQUEST_CONTAINER,
+    REQUEST_FETCH,
+    REQUEST_REMOVE,
+    REQUEST_STOP,
+    REQUEST_SIGNAL,
+};
+
+struct launcher_request {
+    uint32_t kind;
+    int32_t signal_number;
+    uint64_t tag; /* The daemon's name for the child. */
+    struct container_id container;
+    int64_t memory_mb, vcores;
+};
+
+static inline bool request_starts_child(uint32_t kind)
+{
+    return kind == REQUEST_CONTAINER || kind == REQUEST_FETCH || kind == REQUEST_REMOVE;
+}
+
+/* Zero, or -EINVAL for anything that the daemon would never send. `job_fd` is -1 if none came. */
+int launcher_request_check(const struct launcher_request *request, size_t len, int job_fd, struct error *err);
+
+/* Both return the number of bytes or a negative errno. `fd` is -1 for none. */
+ssize_t packet_send(int socket_fd, const void *bytes, size_t len, int fd, int flags);
+/* Does not wait. The result is the packet's whole length, even where `size` is less. */
+ssize_t packet_receive(int socket_fd, void *bytes, size_t size, int *fd);
+
+enum { MAX_FALLBACKS = 3, FALLBACK_BYTES = 640 };
+
+struct launcher_features {
+    struct error failure; /* Its code is zero if the launcher is ready. */
+    char cgroups[8];      /* "v1", "v2" or "none". */
+    enum usage_source source;
+    char fallbacks[MAX_FALLBACKS][FALLBACK_BYTES];
+    size_t fallback_count;
+};
+
+struct sample {
+    uint64_t tag;
+    int64_t at_ns; /* On the monotonic clock. */
+    uint64_t cpu_ns, memory_bytes, peak_memory_bytes, unreclaimable_bytes;
+};
+
+struct memory_kill {
+    bool happened;
+    int32_t victim_pid; /* Zero if it is not known. */
+    char victim_name[16];
+};
+
+struct child_exit {
+    struct sample last;
+    int32_t status; /* The exit code, or 128 plus the signal. */
+    struct memory_kill memory_kill;
+    char problem[512]; /* Why it could not be started or watched, or "". */
+};
+
+enum event_kind { EVENT_SAMPLES = 1, EVENT_EXIT };
+enum { SAMPLES_PER_EVENT = 128 };
+
+struct launcher_event {
+    uint32_t kind, sample_count;
+    union {
+        struct sample samples[SAMPLES_PER_EVENT];
+        struct child_exit exit;
+    };
+};

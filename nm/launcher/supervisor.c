@@ -1,0 +1,192 @@
+#include "nm/launcher/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "common/clock.h"
+#include "nm/disk/files.h"
+#include "nm/disk/layout.h"
+#include "nm/launch/stage.h"
+#include "nm/launch/tail.h"
+#include "nm/launcher/job.h"
+#include "nm/launcher/processes.h"
+
+enum { KILL_REPEAT_MS = 50 };
+
+struct supervisor {
+    const struct nm_settings *settings;
+    const struct group_access *access;
+    pid_t leader; /* Zero once it has been reaped. */
+    int status;
+    bool ended_alone;
+    int64_t kill_at_ms, give_up_ms; /* Zero until the container is being ended. */
+    int kills;
+};
+
+static void close_between(unsigned first, unsigned last)
+{
+    if (first > last || close_range(first, last, 0) == 0)
+        return;
+    for (long fd = first, end = MIN(sysconf(_SC_OPEN_MAX), last); fd <= end; fd++) /* Before Linux 5.9. */
+        close((int)fd);
+}
+
+void descriptors_close_except(const int *keep, size_t count)
+{
+    for (int first = STDERR_FILENO + 1;;) {
+        int next = INT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (keep[i] >= first)
+                next = MIN(next, keep[i]);
+        close_between((unsigned)first, (unsigned)next - 1);
+        if (next == INT_MAX)
+            return;
+        first = next + 1;
+    }
+}
+
+static bool signal_process(const struct process *process, void *signal_number)
+{
+    kill(process->pid, *(int *)signal_number);
+    return true;
+}
+
+static void signal_descendants(int signal_number)
+{
+    struct processes processes = {0};
+    processes_scan(&processes);
+    processes_walk(&processes, getpid(), signal_process, &signal_number);
+    processes_fini(&processes);
+}
+
+static void begin_to_end(struct supervisor *self, bool gently)
+{
+    int64_t now_ms = clock_monotonic_ms();
+    gently &= self->settings->sigkill_delay_ms > 0;
+    if (gently && self->kill_at_ms)
+        return;
+    if (gently && self->access)
+        group_signal(self->access->members_fd, SIGTERM);
+    else if (gently)
+        signal_descendants(SIGTERM);
+    self->kill_at_ms = now_ms + (gently ? self->settings->sigkill_delay_ms : 0);
+    self->give_up_ms = self->kill_at_ms + self->settings->kill_wait_ms;
+}
+
+static void kill_tree(struct supervisor *self)
+{
+    const struct group_access *access = self->access;
+    if (access && (access->kill_fd < 0 || write(access->kill_fd, "1", 1) < 0))
+        group_signal(access->members_fd, SIGKILL);
+    if (!access || self->kills > 0) /* A privileged process can leave its cgroup, but not its ancestors. */
+        signal_descendants(SIGKILL);
+    self->kills++;
+    self->kill_at_ms = clock_monotonic_ms() + KILL_REPEAT_MS;
+}
+
+/* False once no child is left. */
+static bool reap(struct supervisor *self)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (pid != self->leader)
+            continue;
+        self->leader = 0;
+        self->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        self->ended_alone = !self->kill_at_ms;
+    }
+    return pid == 0;
+}
+
+static void await_signal(struct supervisor *self)
+{
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, SUPERVISOR_STOP);
+    sigaddset(&awaited, SUPERVISOR_KILL);
+    sigaddset(&awaited, SUPERVISOR_FORWARD);
+    int64_t wait_ms = MAX(self->kill_at_ms - clock_monotonic_ms(), 0);
+    struct timespec timeout = {wait_ms / 1000, wait_ms % 1000 * 1000000};
+    siginfo_t info;
+    int number = sigtimedwait(&awaited, &info, self->kill_at_ms ? &timeout : NULL);
+    if ((number == SUPERVISOR_STOP || number == SUPERVISOR_KILL) && reap(self))
+        begin_to_end(self, number == SUPERVISOR_STOP);
+    else if (number == SUPERVISOR_FORWARD && self->leader && kill(-self->leader, info.si_value.sival_int) < 0)
+        kill(self->leader, info.si_value.sival_int); /* It has yet to make its process group. */
+}
+
+static void watch(struct supervisor *self)
+{
+    while (reap(self)) {
+        if (!self->leader)
+            begin_to_end(self, true);
+        int64_t now_ms = clock_monotonic_ms();
+        if (self->kills > 0 && now_ms > self->give_up_ms)
+            return; /* Stuck in the kernel. The launcher inherits them. */
+        if (self->kill_at_ms && now_ms >= self->kill_at_ms)
+            kill_tree(self);
+        await_signal(self);
+    }
+}
+
+/* Not inlined, so that its buffers are not on the stack for the container's whole life. */
+__attribute__((noinline)) static void record_end(const struct supervisor *self, struct container_id id,
+                                                 int job_fd)
+{
+    char path[PATH_MAX], text[16];
+    int len = snprintf(text, sizeof(text), "%d\n", self->status);
+    if (layout_exit_record(self->settings, id, path) == 0) {
+        unlink(path);
+        file_create(AT_FDCWD, path, 0600, text, (size_t)len);
+    }
+    struct job_outcome outcome;
+    job_read_outcome(job_fd, &outcome);
+    outcome.ended_alone = self->ended_alone;
+    if (outcome.code == 0 && self->status != 0 && self->ended_alone)
+        tail_error_logs(self->settings, id, outcome.text, sizeof(outcome.text));
+    job_write_outcome(job_fd, &outcome);
+}
+
+static _Noreturn void lead(const struct nm_settings *settings, int job_fd, int join_failure)
+{
+    struct error err;
+    setsid();
+    if (join_failure < 0)
+        error_format(&err, join_failure, true, "join the container's cgroup");
+    else if (account_assume(&settings->account, &err) == 0)
+        stage_and_exec(job_fd, &err);
+    job_fail(job_fd, &err);
+}
+
+void supervisor_run(const struct nm_settings *settings, struct container_id id,
+                    const struct group_access *access, int job_fd)
+{
+    struct supervisor self = {.settings = settings, .access = access, .status = 128 + SIGKILL};
+    pid_t launcher = getppid();
+    prctl(PR_SET_NAME, "heddle-super");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int join_failure = 0;
+    self.leader = access ? group_fork(access, &join_failure) : fork();
+    if (self.leader == 0)
+        lead(settings, job_fd, join_failure);
+    struct error err;
+    if (self.leader < 0) {
+        error_format(&err, -errno, true, "start the container's process");
+        job_fail(job_fd, &err);
+    }
+    const int keep[] = {job_fd, access ? access->members_fd : -1, access ? access->kill_fd : -1};
+    descriptors_close_except(keep, ARRAY_LEN(keep));
+    if (account_assume(&settings->account, &err) < 0)
+        job_fail(job_fd, &err);
+    /* After the change of user, which would clear it. No later NodeManager could take the container over. */
+    prctl(PR_SET_PDEATHSIG, SUPERVISOR_STOP);
+    if (getppid() != launcher)
+        begin_to_end(&self, true);
+    watch(&self);
+    record_end(&self, id, job_fd);
+    _exit(self.status);
+}

@@ -1,0 +1,41 @@
+/* The resources on this node's disks, and the downloads that bring them.
+ *
+ * There is one copy however many containers want it. A download goes on while any of them still does. Copies
+ * that none is using are evicted, least recently used first, when the cache is over its target size. */
+#pragma once
+
+#include "nm/disk/remover.h"
+#include "proto/records.pb-c.h"
+
+struct cache;
+
+/* One container's hold on its resources. Embedded in its owner, zeroed, and given the callback. */
+struct localization {
+    /* `failure` is NULL when all are there. The callback may release the localization. */
+    void (*on_done)(struct localization *localization, const char *failure);
+    const char **paths; /* Of the copies, in the order of the resources. */
+    struct claim *claims;
+    size_t count, pending;
+    uint64_t bytes_missed, bytes_cached, files_missed, files_cached;
+};
+
+/* NULL without memory. */
+struct cache *cache_new(const struct nm_settings *settings, struct launcher_client *launcher,
+                        struct remover *remover);
+/* Free the launcher client first. Leaves the files. Accepts NULL. */
+void cache_free(struct cache *cache);
+
+/* The context's resources have passed fetch_check. If `pending` is zero afterwards they are all there, and
+ * there is no callback. It needs releasing even after a failure. */
+int localization_start(struct cache *cache, struct localization *localization, const char *user,
+                       struct app_id app, const Pb__ContainerLaunchContext *context, struct error *err);
+/* Makes later containers fetch these resources afresh. */
+void localization_distrust(const struct localization *localization);
+/* Leaves it ready to be started again. */
+void localization_release(struct localization *localization);
+/* Frees its memory without a word to the cache, for when that is being freed too. */
+void localization_abandon(struct localization *localization);
+
+/* Forgets the copies in the folder of an application that has no containers left. False while a download is
+ * still writing there. */
+bool cache_forget_app(struct cache *cache, struct app_id app);

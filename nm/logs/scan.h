@@ -1,0 +1,23 @@
+/* Reads containers' logs from disk. It blocks, and shares nothing, so it is for a worker thread. */
+#pragma once
+
+#include "common/buf.h"
+#include "nm/settings.h"
+#include "proto/heddle.pb-c.h"
+
+enum log_writer { LOG_WRITER_UNKNOWN, LOG_WRITER_LIVE, LOG_WRITER_ENDED };
+
+struct log_scan {
+    const struct folder_set *roots;
+    const Pb__ReadLogsRequest *request;
+    enum log_writer *writers; /* For each cursor, as of before the scan. */
+    int inotify_fd;           /* Live containers' folders are watched before they are read. -1 for none. */
+
+    struct arena arena; /* Holds the response. */
+    Pb__ReadLogsResponse response;
+    bool has_news;      /* A byte, or a complete container. */
+    bool is_blind;      /* A live container's folder could not be watched. */
+    struct buf watches; /* Inotify's descriptors, as ints. */
+};
+
+void log_scan_run(struct log_scan *scan);

@@ -1,0 +1,226 @@
+#include "nm/settings.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/log.h"
+#include "common/resource_config.h"
+#include "nm/disk/files.h"
+#include "nm/launch/environment.h"
+
+#define NM "yarn.nodemanager."
+#define DEFAULT_EXECUTOR "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor"
+
+enum { DEFAULT_MEMORY_MB = 8192, DEFAULT_VCORES = 8, DEFAULT_HTTP_PORT = 8042, MAX_PIDS = 4194304 };
+
+static int require(struct config *config, const char *key, const char *supported, const char *feature,
+                   struct error *err)
+{
+    const char *value;
+    int rc = config_string(config, key, supported, &value, err);
+    if (rc == 0 && strcmp(value, supported) != 0)
+        return config_reject(config, key, err, "Heddle lacks %s, and runs only with \"%s\"", feature,
+                             supported);
+    return rc;
+}
+
+static int read_security(struct config *config, struct nm_settings *settings, struct error *err)
+{
+    int rc =
+        require(config, NM "container-executor.class", DEFAULT_EXECUTOR, "other container executors", err);
+    if (rc == 0)
+        rc = require(config, NM "runtime.linux.sandbox-mode", "disabled", "the Java sandbox", err);
+    if (rc == 0)
+        rc = rpc_limits_from_config(config, &settings->rpc_limits, err);
+    if (rc == 0)
+        rc = account_from_config(config, &settings->arena, &settings->account, err);
+    const struct rpc_limits *limits = &settings->rpc_limits;
+    if (rc == 0 && settings->account.uid == 0 && !(limits->local_user_only && limits->local_user == 0))
+        return config_reject(config, "heddle.nodemanager.user", err,
+                             "containers run as root only if nobody else can start them, which takes "
+                             "heddle.rpc.local-user=root");
+    return rc;
+}
+
+/* Others cannot connect to a wildcard address, so the node then goes by the host's name. */
+static int name_the_host(struct endpoint *address, struct error *err)
+{
+    if (strcmp(address->host, "0.0.0.0") != 0 && strcmp(address->host, "::") != 0)
+        return 0;
+    if (gethostname(address->host, sizeof(address->host) - 1) < 0)
+        return error_sys(err, -errno, "get this host's name");
+    struct addrinfo *found, hints = {.ai_flags = AI_CANONNAME};
+    if (getaddrinfo(address->host, NULL, &hints, &found) == 0) {
+        endpoint_set(address, found->ai_canonname, address->port);
+        freeaddrinfo(found);
+    }
+    return 0;
+}
+
+static int read_addresses(struct config *config, struct nm_settings *settings, struct error *err)
+{
+    struct endpoint web = {0};
+    int rc = endpoint_from_config(config, NM "address", NM "hostname", 0, &settings->address, err);
+    settings->bind_address = settings->address;
+    if (rc == 0)
+        rc = endpoint_apply_bind_host(config, NM "bind-host", &settings->bind_address, err);
+    if (rc == 0)
+        rc = name_the_host(&settings->address, err);
+    if (rc == 0)
+        rc = endpoint_from_config(config, NM "webapp.address", NM "hostname", DEFAULT_HTTP_PORT, &web, err);
+    settings->http_port = web.port;
+    if (rc == 0)
+        rc = endpoint_of_rm(config, RM_SERVICE_TRACKER, &settings->tracker, err);
+    return rc == 0 ? loop_backend_from_config(config, &settings->loop_backend, err) : rc;
+}
+
+static int read_capacity(struct config *config, struct nm_settings *settings, struct error *err)
+{
+    int64_t *amount = settings->capacity.amount;
+    int rc = resource_types_from_config(config, &settings->types, err);
+    if (rc == 0)
+        rc = config_int(config, NM "resource.memory-mb", -1, -1, RESOURCE_AMOUNT_MAX,
+                        &amount[RESOURCE_MEMORY], err);
+    if (rc == 0)
+        rc = config_int(config, NM "resource.cpu-vcores", -1, -1, INT32_MAX, &amount[RESOURCE_VCORES], err);
+    if (amount[RESOURCE_MEMORY] < 0)
+        amount[RESOURCE_MEMORY] = DEFAULT_MEMORY_MB;
+    if (amount[RESOURCE_VCORES] < 0)
+        amount[RESOURCE_VCORES] = DEFAULT_VCORES;
+    for (int i = RESOURCE_FIRST_EXTRA; rc == 0 && i < settings->types.count; i++) {
+        char key[128];
+        snprintf(key, sizeof(key), NM "resource-type.%s", settings->types.type[i].name);
+        rc = resource_amount_from_config(config, key, &settings->types.type[i], &amount[i], err);
+    }
+    return rc;
+}
+
+static int read_usage_source(struct config *config, enum usage_source *source, struct error *err)
+{
+    const char *key = "heddle.nodemanager.usage-source", *name;
+    int rc = config_string(config, key, "auto", &name, err);
+    if (rc < 0)
+        return rc;
+    for (*source = USAGE_NONE; *source <= USAGE_PROC; (*source)++)
+        if (strcasecmp(name, *source == USAGE_NONE ? "auto" : usage_source_name(*source)) == 0)
+            return 0;
+    return config_reject(config, key, err, "expected auto, bpf, cgroup or proc");
+}
+
+static int read_switches(struct config *config, struct nm_settings *settings, struct error *err)
+{
+    bool polled = false, by_cgroup = false, enforced = false, virtual_memory = false;
+    const struct {
+        const char *key;
+        bool fallback, *value;
+    } switches[] = {
+        {NM "pmem-check-enabled", true, &polled},
+        {NM "resource.memory.enabled", false, &by_cgroup},
+        {NM "resource.memory.enforced", true, &enforced},
+        {NM "vmem-check-enabled", false, &virtual_memory},
+        {NM "linux-container-executor.cgroups.strict-resource-usage", false, &settings->strict_cpu},
+    };
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < ARRAY_LEN(switches); i++)
+        rc = config_bool(config, switches[i].key, switches[i].fallback, switches[i].value, err);
+    settings->limit_memory = polled || (by_cgroup && enforced);
+    if (virtual_memory)
+        log_warn("Heddle does not act on " NM "vmem-check-enabled: it limits physical memory only");
+    return rc;
+}
+
+static int read_numbers(struct config *config, struct nm_settings *settings, struct error *err)
+{
+    const struct {
+        const char *key;
+        int64_t fallback, min, max, *value;
+    } numbers[] = {
+        {"heddle.nodemanager.pids-limit", 16384, 0, MAX_PIDS, &settings->pids_limit},
+        {NM "sleep-delay-before-sigkill.ms", 250, 0, INT32_MAX, &settings->sigkill_delay_ms},
+        {NM "process-kill-wait.ms", 5000, 0, INT32_MAX, &settings->kill_wait_ms},
+        {"yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", 600000, 1, INT32_MAX,
+         &settings->token_life_ms},
+        {NM "log.retain-seconds", 10800, 0, INT32_MAX, &settings->log_retain_s},
+        {NM "delete.debug-delay-sec", 0, -1, INT32_MAX, &settings->delete_delay_s},
+        {NM "delete.thread-count", 4, 1, 1024, &settings->removals},
+        {NM "localizer.cache.target-size-mb", 10240, 0, INT32_MAX, &settings->cache_target_mb},
+        {NM "localizer.fetch.thread-count", 4, 1, 1024, &settings->public_fetches},
+        {NM "localizer.client.thread-count", 5, 1, 1024, &settings->private_fetches},
+        {NM "container.stderr.tail.bytes", STDERR_TAIL_MAX_BYTES, 0, INT32_MAX, &settings->stderr_tail_bytes},
+    };
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < ARRAY_LEN(numbers); i++)
+        rc = config_int(config, numbers[i].key, numbers[i].fallback, numbers[i].min, numbers[i].max,
+                        numbers[i].value, err);
+    if (settings->stderr_tail_bytes > STDERR_TAIL_MAX_BYTES) {
+        log_warn(NM "container.stderr.tail.bytes is cut to %d", STDERR_TAIL_MAX_BYTES);
+        settings->stderr_tail_bytes = STDERR_TAIL_MAX_BYTES;
+    }
+    return rc;
+}
+
+static const char *absolute_folder(const char *item, struct arena *arena)
+{
+    if (strncmp(item, "file:", strlen("file:")) == 0)
+        item += strlen("file:");
+    while (item[0] == '/' && item[1] == '/')
+        item++;
+    AUTO_FREE char *current = *item == '/' ? NULL : getcwd(NULL, 0);
+    char *path = current ? arena_printf(arena, "%s/%s", current, item) : arena_strdup(arena, item);
+    for (size_t len = path ? strlen(path) : 0; len > 1 && path[len - 1] == '/';)
+        path[--len] = '\0';
+    return path;
+}
+
+static int read_folders(struct config *config, const char *key, const char *fallback, struct arena *arena,
+                        struct folder_set *set, struct error *err)
+{
+    const char *const *items;
+    int rc = config_list(config, key, fallback, &items, err);
+    if (rc < 0)
+        return rc;
+    while (items[set->count])
+        set->count++;
+    if (set->count == 0)
+        return config_reject(config, key, err, "it names no folder");
+    set->paths = ARENA_ARRAY(arena, const char *, set->count);
+    for (size_t i = 0; set->paths && i < set->count; i++) {
+        if (strstr(items[i], ":/") && strncmp(items[i], "file:", strlen("file:")) != 0 && items[i][0] != '/')
+            return config_reject(config, key, err, "%s is not a local folder", items[i]);
+        set->paths[i] = absolute_folder(items[i], arena);
+    }
+    return arena->failed ? error_sys(err, -ENOMEM, "read %s", key) : 0;
+}
+
+int nm_settings_read(struct config *config, const char *conf_dir, struct nm_settings *settings,
+                     struct error *err)
+{
+    struct arena *arena = &settings->arena;
+    int rc = read_security(config, settings, err);
+    if (rc == 0)
+        rc = read_addresses(config, settings, err);
+    if (rc == 0)
+        rc = read_capacity(config, settings, err);
+    if (rc == 0)
+        rc = read_usage_source(config, &settings->usage_source, err);
+    if (rc == 0)
+        rc = read_switches(config, settings, err);
+    if (rc == 0)
+        rc = read_numbers(config, settings, err);
+    if (rc == 0)
+        rc = read_folders(config, NM "local-dirs", "${hadoop.tmp.dir}/nm-local-dir", arena,
+                          &settings->local_dirs, err);
+    if (rc == 0)
+        rc = read_folders(config, NM "log-dirs", "${yarn.log.dir}/userlogs", arena, &settings->log_dirs, err);
+    if (rc == 0)
+        rc = launch_settings_read(config, conf_dir ? absolute_folder(conf_dir, arena) : NULL, arena,
+                                  &settings->launch, err);
+    return rc;
+}
+
+void nm_settings_fini(struct nm_settings *settings)
+{
+    arena_fini(&settings->arena);
+}

@@ -1,0 +1,63 @@
+/* Everything that the NodeManager takes from its configuration and environment. It is read once, before the
+ * launcher is forked, and never changes. */
+#pragma once
+
+#include "common/endpoint.h"
+#include "common/resource.h"
+#include "io/rpc_server.h"
+#include "nm/account.h"
+#include "proto/usage.h"
+
+struct folder_set {
+    const char **paths; /* Absolute. There is at least one. */
+    size_t count;
+};
+
+struct variable {
+    const char *name, *value;
+};
+
+struct variables {
+    struct variable *items;
+    size_t count;
+};
+
+/* What the operator adds to each container's environment. */
+struct launch_settings {
+    struct variables inherited; /* The whitelisted variables that the NodeManager has. */
+    struct variables admin;
+    const char *forced_path; /* Or NULL. */
+    const char *home;
+};
+
+struct nm_settings {
+    struct account account;
+    struct endpoint address, bind_address, tracker;
+    uint16_t http_port;
+    struct rpc_limits rpc_limits;
+    enum loop_backend loop_backend;
+
+    struct resource_types types;
+    struct resource capacity;
+    enum usage_source usage_source; /* USAGE_NONE asks for the best that works. */
+    bool limit_memory, strict_cpu;
+    int64_t pids_limit;
+    int64_t sigkill_delay_ms, kill_wait_ms;
+    int64_t token_life_ms;
+
+    struct folder_set local_dirs, log_dirs;
+    int64_t log_retain_s, delete_delay_s;
+    int64_t cache_target_mb;
+    int64_t public_fetches, private_fetches, removals; /* How many processes of each kind run at once. */
+    int64_t stderr_tail_bytes;
+    struct launch_settings launch;
+
+    struct arena arena;
+};
+
+enum { STDERR_TAIL_MAX_BYTES = 4096 };
+
+/* `settings` starts zeroed, borrows from `config`, and needs nm_settings_fini even after a failure. */
+int nm_settings_read(struct config *config, const char *conf_dir, struct nm_settings *settings,
+                     struct error *err);
+void nm_settings_fini(struct nm_settings *settings);

@@ -1,0 +1,274 @@
+#include "nm/tracker/tracker.h"
+
+#include <errno.h>
+
+#include "common/log.h"
+#include "io/rpc_client.h"
+#include "nm/tracker/messages.h"
+#include "proto/convert.h"
+#include "proto/protocols.h"
+
+enum { DEFAULT_INTERVAL_MS = 1000, FIRST_RETRY_MS = 10, LAST_RETRY_MS = 1000, CALL_TIMEOUT_MS = 30000 };
+
+enum tracker_state { TRACKER_REGISTERING, TRACKER_BEATING, TRACKER_GONE };
+
+struct tracker {
+    struct tracker_options options;
+    struct rpc_client *client;
+    enum tracker_state state;
+    bool is_calling, is_urgent, is_leaving, changes_only;
+    int32_t response_id;
+    int64_t retry_ms; /* Zero while the ResourceManager answers. */
+    struct loop_timer timer;
+
+    /* The heartbeat that has not been answered. If only its reply was lost, the ResourceManager sends that
+     * again without reading the repeat, so the repeat must say nothing new. */
+    struct arena arena;
+    ProtobufCBinaryData heartbeat;
+    struct list told; /* The containers whose present phase it tells of, by their news_link. */
+};
+
+static struct loop *loop_of(const struct tracker *tracker)
+{
+    return tracker->options.node->loop;
+}
+
+static void move_news(struct list *from, struct list *to)
+{
+    for (struct list *link; (link = list_pop(from));)
+        list_append(to, link);
+}
+
+static void forget_heartbeat(struct tracker *tracker)
+{
+    arena_reset(&tracker->arena);
+    tracker->heartbeat = (ProtobufCBinaryData){0};
+}
+
+static void retry(struct tracker *tracker, const char *reason)
+{
+    if (tracker->is_leaving) {
+        log_warn("Leaving without a word to the ResourceManager: %s", reason);
+        tracker->state = TRACKER_GONE;
+        return;
+    }
+    if (tracker->retry_ms == 0)
+        log_warn("Waiting for the ResourceManager: %s", reason);
+    tracker->retry_ms = MIN(MAX(tracker->retry_ms * 2, FIRST_RETRY_MS), LAST_RETRY_MS);
+    loop_timer_start(loop_of(tracker), &tracker->timer, tracker->retry_ms);
+}
+
+static void expel(struct tracker *tracker, const char *reason)
+{
+    tracker->state = TRACKER_GONE;
+    tracker->options.on_expelled(tracker->options.context, reason ?: "it gave no reason");
+}
+
+static void on_registered(void *context, const struct rpc_result *result)
+{
+    struct tracker *tracker = context;
+    struct containers *node = tracker->options.node;
+    struct node_keys *keys = tracker->options.keys;
+    const Pb__RegisterNodeManagerResponse *response = (const void *)result->response;
+    tracker->is_calling = false;
+    if (result->status < 0) {
+        retry(tracker, result->message);
+        return;
+    }
+    if (response->nodeaction == PB__NODE_ACTION__SHUTDOWN) {
+        expel(tracker, response->diagnostics_message);
+        return;
+    }
+    if (!response->container_token_master_key || !response->nm_token_master_key ||
+        rolling_key_update(&keys->container_tokens, response->container_token_master_key) < 0 ||
+        rolling_key_update(&keys->nm_tokens, response->nm_token_master_key) < 0) {
+        retry(tracker, "its reply to the registration has no usable keys");
+        return;
+    }
+    keys->rm_id = response->rm_identifier;
+    tracker->changes_only = response->accepts_changes_only;
+    tracker->state = TRACKER_BEATING;
+    tracker->response_id = 0;
+    tracker->retry_ms = 0;
+    log_info("Registered as %s with the ResourceManager at %s", endpoint_text(&node->node_id).text,
+             endpoint_text(&node->settings->tracker).text);
+    loop_timer_start(loop_of(tracker), &tracker->timer, 0);
+    tracker->options.on_registered(tracker->options.context);
+}
+
+static void obey(struct tracker *tracker, const Pb__NodeHeartbeatResponse *response)
+{
+    static const struct stop by_rm = {CONTAINER_EXIT_STOPPED_BY_RM,
+                                      "Container killed by the ResourceManager."};
+    struct containers *node = tracker->options.node;
+    struct node_keys *keys = tracker->options.keys;
+    if (rolling_key_update(&keys->container_tokens, response->container_token_master_key) < 0 ||
+        rolling_key_update(&keys->nm_tokens, response->nm_token_master_key) < 0)
+        log_warn("The ResourceManager sent a key that cannot be used");
+    for (size_t i = 0; i < response->n_containers_to_be_removed_from_nm; i++) {
+        struct container *container =
+            containers_find(node, container_id_from_wire(response->containers_to_be_removed_from_nm[i]));
+        if (container && container->is_reported)
+            container->is_acknowledged = true;
+    }
+    for (size_t i = 0; i < response->n_containers_to_signal; i++)
+        containers_signal(node, response->containers_to_signal[i]);
+    for (size_t i = 0; i < response->n_containers_to_cleanup; i++)
+        containers_stop(node, container_id_from_wire(response->containers_to_cleanup[i]), by_rm);
+    for (size_t i = 0; i < response->n_applications_to_cleanup; i++)
+        containers_finish_app(node, app_id_from_wire(response->applications_to_cleanup[i]));
+}
+
+/* The containers keep running. The ResourceManager orders the end of those that it does not want. */
+static void resync(struct tracker *tracker, const char *reason)
+{
+    log_warn("The ResourceManager wants this node to register again: %s", reason ?: "it gave no reason");
+    move_news(&tracker->told, &tracker->options.node->news);
+    tracker->state = TRACKER_REGISTERING;
+    loop_timer_start(loop_of(tracker), &tracker->timer, tracker->response_id == 0 ? LAST_RETRY_MS : 0);
+}
+
+static void on_heartbeat(void *context, const struct rpc_result *result)
+{
+    struct tracker *tracker = context;
+    const Pb__NodeHeartbeatResponse *response = (const void *)result->response;
+    tracker->is_calling = false;
+    if (result->status < 0) {
+        retry(tracker, result->message);
+        return;
+    }
+    if (tracker->retry_ms)
+        log_info("The ResourceManager answers again");
+    tracker->retry_ms = 0;
+    forget_heartbeat(tracker);
+    if (response->nodeaction == PB__NODE_ACTION__SHUTDOWN) {
+        expel(tracker, response->diagnostics_message);
+        return;
+    }
+    if (response->nodeaction == PB__NODE_ACTION__RESYNC) {
+        resync(tracker, response->diagnostics_message);
+        return;
+    }
+    tracker->response_id = response->response_id;
+    for (struct container *container;
+         (container = LIST_POP_ITEM(&tracker->told, struct container, news_link));)
+        if (container->phase == CONTAINER_COMPLETE)
+            container_reported(container);
+    obey(tracker, response);
+    int64_t interval_ms = response->nextheartbeatinterval > 0
+                              ? MIN(response->nextheartbeatinterval, INT32_MAX)
+                              : DEFAULT_INTERVAL_MS;
+    loop_timer_start(loop_of(tracker), &tracker->timer,
+                     tracker->is_urgent || tracker->is_leaving ? 0 : interval_ms);
+}
+
+static void on_unregistered(void *context, const struct rpc_result *result)
+{
+    struct tracker *tracker = context;
+    if (result->status < 0)
+        log_warn("Cannot unregister: %s", result->message);
+    tracker->state = TRACKER_GONE;
+}
+
+static int send_registration(struct tracker *tracker)
+{
+    AUTO_ARENA struct arena arena = {0};
+    ProtobufCBinaryData request =
+        registration_encode(tracker->options.node, tracker->options.features, &arena);
+    if (!request.data)
+        return -ENOMEM;
+    return rpc_client_call_raw(tracker->client, "registerNodeManager", request,
+                               &pb__register_node_manager_response__descriptor, on_registered, tracker);
+}
+
+static int send_heartbeat(struct tracker *tracker)
+{
+    struct containers *node = tracker->options.node;
+    if (!tracker->heartbeat.data) {
+        arena_reset(&tracker->arena);
+        move_news(&node->news, &tracker->told);
+        tracker->is_urgent = false;
+        struct heartbeat heartbeat = {node, tracker->options.keys, tracker->response_id, &tracker->told,
+                                      tracker->changes_only};
+        tracker->heartbeat = heartbeat_encode(&heartbeat, &tracker->arena);
+    }
+    if (!tracker->heartbeat.data)
+        return -ENOMEM;
+    return rpc_client_call_raw(tracker->client, "nodeHeartbeat", tracker->heartbeat,
+                               &pb__node_heartbeat_response__descriptor, on_heartbeat, tracker);
+}
+
+static int send_farewell(struct tracker *tracker)
+{
+    const struct endpoint *self = &tracker->options.node->node_id;
+    Pb__NodeId node_id;
+    Pb__UnRegisterNodeManagerRequest request = PB__UN_REGISTER_NODE_MANAGER_REQUEST__INIT;
+    request.node_id = wire_node_id(&node_id, self->host, self->port);
+    return rpc_client_call(tracker->client, "unRegisterNodeManager", &request.base, NULL, on_unregistered,
+                           tracker);
+}
+
+static void on_due(struct loop_timer *timer)
+{
+    struct tracker *tracker = CONTAINER_OF(timer, struct tracker, timer);
+    if (tracker->is_leaving && tracker->state == TRACKER_REGISTERING)
+        tracker->state = TRACKER_GONE;
+    if (tracker->state == TRACKER_GONE)
+        return;
+    bool has_said_all = !tracker->heartbeat.data && list_empty(&tracker->options.node->news);
+    int rc = tracker->state == TRACKER_REGISTERING ? send_registration(tracker)
+             : tracker->is_leaving && has_said_all ? send_farewell(tracker)
+                                                   : send_heartbeat(tracker);
+    tracker->is_calling = rc == 0;
+    if (rc < 0)
+        retry(tracker, "there is no memory for a call");
+}
+
+void tracker_hurry(struct tracker *tracker)
+{
+    tracker->is_urgent = true;
+    if (!tracker->is_calling && tracker->retry_ms == 0 && tracker->state == TRACKER_BEATING)
+        loop_timer_start(loop_of(tracker), &tracker->timer, 0);
+}
+
+void tracker_leave(struct tracker *tracker)
+{
+    tracker->is_leaving = true;
+    if (!tracker->is_calling)
+        loop_timer_start(loop_of(tracker), &tracker->timer, 0);
+}
+
+bool tracker_has_left(const struct tracker *tracker)
+{
+    return tracker->state == TRACKER_GONE;
+}
+
+struct tracker *tracker_new(const struct tracker_options *options)
+{
+    struct rpc_client_options client = {.server = options->node->settings->tracker,
+                                        .protocol = PROTOCOL_TRACKER,
+                                        .user = options->node->settings->account.name,
+                                        .timeout_ms = CALL_TIMEOUT_MS};
+    struct tracker *tracker = malloc(sizeof(*tracker));
+    if (!tracker)
+        return NULL;
+    *tracker = (struct tracker){
+        .options = *options, .client = rpc_client_new(options->node->loop, &client), .timer.on_due = on_due};
+    if (!tracker->client) {
+        free(tracker);
+        return NULL;
+    }
+    loop_timer_start(loop_of(tracker), &tracker->timer, 0);
+    return tracker;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    move_news(&tracker->told, &tracker->options.node->news);
+    loop_timer_cancel(loop_of(tracker), &tracker->timer);
+    rpc_client_free(tracker->client);
+    arena_fini(&tracker->arena);
+    free(tracker);
+}
