@@ -10,14 +10,43 @@
 
 #include "io/address.h"
 
-int peer_lookup_open(struct error *err)
+struct diag_request {
+    struct nlmsghdr header;
+    struct inet_diag_req_v2 body;
+};
+
+static struct diag_request request_of(uint16_t flags)
+{
+    return (struct diag_request){
+        .header = {.nlmsg_len = sizeof(struct diag_request),
+                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                   .nlmsg_flags = NLM_F_REQUEST | flags},
+        .body = {.sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP},
+    };
+}
+
+/* Lists the sockets that are in no state, since a failed search cannot be told from a missing module. */
+static int probe(int fd)
+{
+    struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
+    struct diag_request request = request_of(NLM_F_DUMP);
+    struct {
+        struct nlmsghdr header;
+        int error;
+    } reply = {0};
+    /* Once connected, the socket takes messages from nobody else. */
+    if (connect(fd, (struct sockaddr *)&kernel, sizeof(kernel)) < 0 ||
+        send(fd, &request, sizeof(request), 0) < 0 || recv(fd, &reply, sizeof(reply), 0) < 0)
+        return -errno;
+    return reply.header.nlmsg_type == NLMSG_DONE && reply.error == 0 ? 0 : -EPROTONOSUPPORT;
+}
+
+int peer_lookup_open(void)
 {
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-    struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
-    /* Once connected, it takes messages from nobody else. */
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&kernel, sizeof(kernel)) == 0)
+    int rc = fd < 0 ? -errno : probe(fd);
+    if (rc == 0)
         return fd;
-    int rc = error_sys(err, -errno, "open a sock_diag socket, to tell which user a connection is from");
     cleanup_close(&fd);
     return rc;
 }
@@ -40,20 +69,13 @@ static uint8_t put_address(const union address *address, uint32_t out[4])
 static int find_socket(int lookup_fd, const union address *own, const union address *remote,
                        struct inet_diag_msg *found)
 {
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } request = {
-        .header = {.nlmsg_len = sizeof(request),
-                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-                   .nlmsg_flags = NLM_F_REQUEST},
-        .body = {.sdiag_protocol = IPPROTO_TCP,
-                 .idiag_states = UINT32_MAX,
-                 .id = {.idiag_sport = htons(address_port(own)),
-                        .idiag_dport = htons(address_port(remote)),
-                        .idiag_if = own->any.sa_family == AF_INET6 ? own->v6.sin6_scope_id : 0,
-                        .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
-    };
+    struct diag_request request = request_of(0);
+    request.body.idiag_states = UINT32_MAX;
+    request.body.id =
+        (struct inet_diag_sockid){.idiag_sport = htons(address_port(own)),
+                                  .idiag_dport = htons(address_port(remote)),
+                                  .idiag_if = own->any.sa_family == AF_INET6 ? own->v6.sin6_scope_id : 0,
+                                  .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
     request.body.sdiag_family = put_address(own, request.body.id.idiag_src);
     put_address(remote, request.body.id.idiag_dst);
 
@@ -69,9 +91,57 @@ static int find_socket(int lookup_fd, const union address *own, const union addr
     if (len != sizeof(reply) || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
         reply.body.id.idiag_sport != request.body.id.idiag_sport ||
         reply.body.id.idiag_dport != request.body.id.idiag_dport)
-        return -ENOENT;
+        return -ENOTCONN;
     *found = reply.body;
     return 0;
+}
+
+/* Spells an address as /proc/net/tcp or tcp6 does. False if that file cannot hold it. */
+static bool spell(const union address *address, bool as_v6, char out[static 40])
+{
+    uint32_t words[4];
+    bool is_v4 = put_address(address, words) == AF_INET;
+    unsigned port = address_port(address);
+    if (!is_v4)
+        snprintf(out, 40, "%08X%08X%08X%08X:%04X", words[0], words[1], words[2], words[3], port);
+    else if (as_v6)
+        snprintf(out, 40, "%016X%08X%08X:%04X", 0, htonl(0xffff), words[0], port);
+    else
+        snprintf(out, 40, "%08X:%04X", words[0], port);
+    return is_v4 || as_v6;
+}
+
+static int search_proc(bool v6, const union address *own, const union address *remote,
+                       struct inet_diag_msg *found)
+{
+    enum { OWN = 1, REMOTE, STATE, UID = 7, INODE = 9, COLUMNS };
+    char own_text[40], remote_text[40], line[512];
+    if (!spell(own, v6, own_text) || !spell(remote, v6, remote_text))
+        return -ENOTCONN;
+    AUTO_FCLOSE FILE *table = fopen(v6 ? "/proc/net/tcp6" : "/proc/net/tcp", "re");
+    if (!table)
+        return v6 && errno == ENOENT ? -ENOTCONN : -errno;
+    while (fgets(line, sizeof(line), table)) {
+        char *column[COLUMNS], *rest = line;
+        for (size_t i = 0; i < COLUMNS; i++)
+            column[i] = strtok_r(rest, " ", &rest);
+        if (column[INODE] && strcmp(column[OWN], own_text) == 0 && strcmp(column[REMOTE], remote_text) == 0) {
+            found->idiag_state = (uint8_t)strtoul(column[STATE], NULL, 16);
+            found->idiag_uid = (uint32_t)strtoul(column[UID], NULL, 10);
+            found->idiag_inode = (uint32_t)strtoul(column[INODE], NULL, 10);
+            return 0;
+        }
+    }
+    return -ENOTCONN;
+}
+
+/* The tables change while they are read, and a reader can miss a line. */
+static int find_in_proc(const union address *own, const union address *remote, struct inet_diag_msg *found)
+{
+    int rc = -ENOTCONN;
+    for (int pass = 0; pass < 4 && rc == -ENOTCONN; pass++)
+        rc = search_proc(pass % 2, own, remote, found);
+    return rc;
 }
 
 static bool is_established(int fd)
@@ -88,7 +158,7 @@ int peer_user(int lookup_fd, int fd, uid_t *uid)
     if (getsockname(fd, &own.any, &own_len) < 0 || getpeername(fd, &peer.any, &peer_len) < 0)
         return -errno;
     struct inet_diag_msg found = {0};
-    int rc = find_socket(lookup_fd, &peer, &own, &found);
+    int rc = lookup_fd >= 0 ? find_socket(lookup_fd, &peer, &own, &found) : find_in_proc(&peer, &own, &found);
     if (rc < 0)
         return rc;
     /* A socket that its owner has closed has no inode, and claims to be root's. And only while our end lives

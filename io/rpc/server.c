@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 
 #include "common/log.h"
 #include "io/peer.h"
@@ -187,8 +188,15 @@ int rpc_server_new(struct loop *loop, int listen_fd, const struct rpc_server_opt
     if (limits->handshake_ms == 0)
         limits->handshake_ms = DEFAULT_HANDSHAKE_MS;
 
-    int rc = limits->local_user_only ? (made->peer_lookup_fd = peer_lookup_open(err)) : 0;
-    if (rc < 0 || (rc = listener_new(loop, listen_fd, on_accept, made, &made->listener, err)) < 0) {
+    static atomic_flag announced = ATOMIC_FLAG_INIT;
+    if (limits->local_user_only && (made->peer_lookup_fd = peer_lookup_open()) < 0 &&
+        !atomic_flag_test_and_set(&announced))
+        log_warn("looking up each connection's user in /proc/net, which is slow, because tcp_diag is "
+                 "unavailable: %s",
+                 strerror(-made->peer_lookup_fd));
+
+    int rc = listener_new(loop, listen_fd, on_accept, made, &made->listener, err);
+    if (rc < 0) {
         rpc_server_free(made);
         return rc;
     }

@@ -49,7 +49,11 @@ void admit_peer(struct connection *connection)
     uid_t uid, allowed = server->options.limits.local_user;
     if (!server->options.limits.local_user_only)
         return;
-    if (peer_user(server->peer_lookup_fd, stream_fd(connection->stream), &uid) < 0)
+    int rc = peer_user(server->peer_lookup_fd, stream_fd(connection->stream), &uid);
+    if (rc < 0 && rc != -ENOTCONN)
+        CONNECTION_UNAUTHORIZED(connection, NULL, EXCEPTION_RETRIABLE,
+                                "cannot tell which user is connecting: %s", strerror(-rc));
+    else if (rc < 0)
         CONNECTION_UNAUTHORIZED(connection, NULL, EXCEPTION_ACCESS_CONTROL,
                                 "Permission denied: this is not an open connection from this machine, and "
                                 "only uid %u and root may connect (" LOCAL_USER_KEY ")",

@@ -3,6 +3,7 @@
 #include <sys/fsuid.h>
 
 #include "io/address.h"
+#include "io/peer.h"
 #include "io/rpc/digest.h"
 #include "proto/convert.h"
 #include "tests/support/io_service.h"
@@ -267,11 +268,58 @@ static void another_user_is_refused(void **state UNUSED)
     expect_only_owner_and_root("127.0.0.1", "127.0.0.1");
 }
 
+static bool has_ipv6(void)
+{
+    AUTO_CLOSE int probe = rpc_listen(&(struct endpoint){.host = "::1"}, NULL);
+    return probe >= 0;
+}
+
+static void expect_owner_until_closed(int lookup_fd, const char *server_host, const char *client_host)
+{
+    struct endpoint endpoint;
+    endpoint_set(&endpoint, server_host, 0);
+    AUTO_CLOSE int listen_fd = rpc_listen(&endpoint, NULL);
+    AUTO_CLOSE int accepted = -1;
+    uid_t owner = geteuid() == 0 ? STRANGER : geteuid(), found = 0;
+    setfsuid(owner);
+    int client = rig_connect(client_host, endpoint.port);
+    setfsuid(geteuid());
+    TURN_UNTIL((accepted = accept4(listen_fd, NULL, NULL, 0)) >= 0);
+    assert_int_equal(peer_user(lookup_fd, accepted, &found), 0);
+    assert_int_equal(found, owner);
+    close(client);
+    assert_int_equal(peer_user(lookup_fd, accepted, &found), -ENOTCONN);
+}
+
+static void expect_owners(int lookup_fd)
+{
+    expect_owner_until_closed(lookup_fd, "127.0.0.2", "127.0.0.2");
+    if (!has_ipv6())
+        return;
+    expect_owner_until_closed(lookup_fd, "::1", "::1");
+    expect_owner_until_closed(lookup_fd, "127.0.0.1", "::ffff:127.0.0.1");
+    expect_owner_until_closed(lookup_fd, "::ffff:127.0.0.1", "127.0.0.1");
+}
+
+static void sock_diag_names_the_owner_of_a_socket(void **state UNUSED)
+{
+    AUTO_CLOSE int lookup_fd = peer_lookup_open();
+    if (lookup_fd < 0) {
+        print_message("this kernel has no tcp_diag\n");
+        skip();
+    }
+    expect_owners(lookup_fd);
+}
+
+static void proc_names_the_owner_of_a_socket(void **state UNUSED)
+{
+    expect_owners(-1);
+}
+
 static void another_user_is_refused_over_ipv6(void **state UNUSED)
 {
     need_root();
-    AUTO_CLOSE int probe = rpc_listen(&(struct endpoint){.host = "::1"}, NULL);
-    if (probe < 0) {
+    if (!has_ipv6()) {
         print_message("this machine has no IPv6 loopback\n");
         skip();
     }
@@ -313,6 +361,8 @@ int main(void)
         SERVICE_TEST(a_response_cannot_be_replayed_on_another_connection),
         SERVICE_TEST(a_client_may_choose_simple_but_may_not_skip_the_choice),
         SERVICE_TEST(the_client_tells_nothing_to_a_server_that_lacks_the_password),
+        RIG_TEST(sock_diag_names_the_owner_of_a_socket),
+        RIG_TEST(proc_names_the_owner_of_a_socket),
         SERVICE_TEST(ones_own_user_may_connect),
         SERVICE_TEST(another_user_is_refused),
         SERVICE_TEST(another_user_is_refused_over_ipv6),
