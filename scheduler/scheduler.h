@@ -2,21 +2,23 @@
  * thread or log. Equal histories give equal plans.
  *
  * The caller reports events (a node joins, an application asks, a container ends) and then calls
- * scheduler_decide, which grants until nothing that is wanted and allowed fits anywhere. Several events may
- * come before one decision. A function that fails changes nothing.
+ * scheduler_decide with the time, which grants until nothing that is wanted and allowed fits anywhere.
+ * Several events may come before one decision. A function that fails changes nothing.
  *
  * Neither events nor decisions visit nodes or applications that have no part in them, so the cost of a grant
  * grows with the logarithm of the cluster, and an application that is blocked costs nothing. */
 #pragma once
 
 #include "common/list.h"
-#include "common/resource.h"
-#include "scheduler/policy.h"
+#include "common/queues/spec.h"
 
 struct scheduler;
 struct sched_queue;
+struct sched_partition;
 struct sched_node;
 struct sched_app;
+
+enum { MILLICORES_PER_VCORE = 1000 };
 
 /* The start of each container's memory. The rest, up to `container_bytes`, is the caller's and starts zeroed.
  */
@@ -25,73 +27,143 @@ struct sched_container {
     struct sched_node *node;
     struct list on_node;
     uint32_t used_memory_mb, used_millicores;
+    uint32_t serial;
+    bool is_doomed; /* It will be preempted unless room appears; its AM should be warned. */
 };
+
+/* Memory and CPU as they are measured. */
+struct load {
+    int64_t memory_mb, millicores;
+};
+
+/* What an application, a user or a queue holds. A queue's figures are the sums of its members'. */
+struct standing {
+    struct resource allocated, pending;
+    struct load used;
+    struct load excess; /* The sum over containers of what each uses beyond its allocation. */
+    int64_t containers, pending_containers;
+};
+
+/* A container is charged what it was allocated or what it uses, whichever is more. */
+static inline struct load standing_charged(const struct standing *standing)
+{
+    return (struct load){
+        standing->allocated.amount[RESOURCE_MEMORY] + standing->excess.memory_mb,
+        standing->allocated.amount[RESOURCE_VCORES] * MILLICORES_PER_VCORE + standing->excess.millicores,
+    };
+}
 
 struct scheduler_options {
-    const struct policy *root_policy;
     size_t container_bytes;
     bool charge_usage; /* Whether use beyond an allocation counts against its owner. */
+    struct resource minimum_allocation;
+    int64_t heartbeat_ms; /* Locality delays are configured in heartbeats. */
 };
 
-/* NULL without memory. */
-struct scheduler *scheduler_new(const struct scheduler_options *options);
+/* Borrows `tree` until the next scheduler_configure. NULL without memory. */
+struct scheduler *scheduler_new(const struct scheduler_options *options, const struct queue_tree *tree);
 /* Also frees the queues, nodes, applications and containers. Accepts NULL. */
 void scheduler_free(struct scheduler *s);
+
+/* Takes a new tree, or the same one after queues were added to it. Queues with the same path carry on, and
+ * pointers to them stay valid. -EBUSY if a queue with applications is gone or has become a parent; -EINVAL if
+ * the kind or `memory_only` differs. */
+int scheduler_configure(struct scheduler *s, const struct queue_tree *tree);
 
 /* ---- Decisions ---- */
 
 struct plan {
-    struct sched_container **grants; /* The caller's array. */
-    size_t capacity, count;
+    /* The caller's arrays, each of `capacity` items. */
+    struct sched_container **grants;
+    struct sched_container *
+        *preemptions; /* The caller ends these, and releases them, before the next decision. */
+    size_t capacity, grant_count, preemption_count;
 };
 
-/* Adds grants to `plan`. Call again while the plan comes back full. The grants that were made stand even if
- * it fails, which is only with -ENOMEM. */
-int scheduler_decide(struct scheduler *s, struct plan *plan);
+/* Adds to `plan`. Call again until a plan comes back empty. What it added stands even if it fails, which is
+ * only with -ENOMEM. */
+int scheduler_decide(struct scheduler *s, int64_t now_ms, struct plan *plan);
+/* When to decide again even if nothing happens, or INT64_MAX. */
+int64_t scheduler_next_decision_ms(const struct scheduler *s);
+
+/* ---- Partitions: the nodes that share a label ---- */
+
+/* "" is the default partition, which always exists. NULL if there is none. */
+struct sched_partition *scheduler_partition_find(const struct scheduler *s, const char *label);
+/* The idle room of a partition that is not exclusive is lent to asks without a label. -EEXIST, or -ENOSPC
+ * beyond PARTITIONS_MAX. */
+int scheduler_partition_add(struct scheduler *s, const char *label, bool is_exclusive,
+                            struct sched_partition **partition);
+/* -EBUSY while it has a node, or an application has a request or its AM there; -EINVAL for the default one.
+ */
+int scheduler_partition_remove(struct scheduler *s, struct sched_partition *partition);
+/* Walks them from the default one. NULL after the last. */
+struct sched_partition *scheduler_partition_next(const struct scheduler *s,
+                                                 const struct sched_partition *partition);
+
+enum { PARTITIONS_MAX = 256 };
+
+struct cluster_view {
+    struct resource capacity;
+    struct resource largest; /* For each resource, the most that one node has. */
+    int32_t nodes;
+    const char *label; /* Of a partition. */
+    bool is_exclusive;
+};
+
+struct cluster_view scheduler_cluster_view(const struct scheduler *s);
+struct cluster_view scheduler_partition_view(const struct sched_partition *partition);
 
 /* ---- Queues ---- */
 
-struct queue_options {
-    const char *name;
-    const struct policy *policy;    /* Orders its child queues, or its applications. */
-    uint32_t weight;                /* Against its siblings; zero means WEIGHT_ONE. */
-    const struct resource *maximum; /* NULL for none. */
-};
-
-struct sched_queue *scheduler_root(struct scheduler *s);
-/* -EEXIST for a name that is taken, -EINVAL for an empty one or one with a dot, -EBUSY if `parent` has
- * applications. */
-int scheduler_queue_add(struct scheduler *s, struct sched_queue *parent, const struct queue_options *options,
-                        struct sched_queue **queue);
-/* By full path, or by the path below the root. */
-struct sched_queue *scheduler_queue_find(struct scheduler *s, const char *path);
-/* Walks all queues from the root, each parent before its children. NULL after the last. */
-struct sched_queue *scheduler_queue_next(const struct sched_queue *queue);
+/* By full path, or NULL. The tree's array lists them all. */
+struct sched_queue *scheduler_queue_find(const struct scheduler *s, const char *path);
 
 struct queue_view {
-    const char *path, *name;
-    const struct sched_queue *parent;
-    const struct policy *policy;
-    const struct standing *standing;
-    bool is_leaf;
-    int32_t apps;
+    const struct queue_spec *spec;
+    struct standing standing; /* Over all partitions. */
+    int32_t apps;             /* With those of its descendants. */
+    int32_t admitted_apps;    /* Those that no limit on running applications or on AMs holds back. */
 };
 
-struct queue_view scheduler_queue_view(const struct sched_queue *queue);
+struct queue_view scheduler_queue_view(const struct scheduler *s, const struct sched_queue *queue);
+
+/* A queue in one partition. */
+struct share_view {
+    const struct standing *standing;
+    struct resource guarantee, maximum;
+    struct resource fair_share; /* Under Fair: among the queues that have applications now. */
+    struct resource am_used, am_limit;
+};
+
+struct share_view scheduler_share_view(struct scheduler *s, struct sched_queue *queue,
+                                       const struct sched_partition *partition);
+/* How many applications `user` has in the leaf. */
+int32_t scheduler_user_apps(const struct sched_queue *queue, const char *user);
 
 /* ---- Nodes ---- */
 
-/* Several nodes may share a host. A rack's name starts with a slash and a host's does not. `owner` is the
- * caller's. */
-int scheduler_node_add(struct scheduler *s, const char *host, const char *rack,
-                       const struct resource *capacity, void *owner, struct sched_node **node);
+struct node_options {
+    /* Several nodes may share a host. A rack's name starts with a slash and a host's does not. */
+    const char *host, *rack;
+    struct sched_partition *partition; /* NULL is the default one, here and below. */
+    struct resource capacity;
+    void *owner;
+};
+
+int scheduler_node_add(struct scheduler *s, const struct node_options *options, struct sched_node **node);
 /* A paused node keeps its containers and counts in the capacity, but is granted nothing more. */
 void scheduler_node_pause(struct scheduler *s, struct sched_node *node, bool paused);
+/* Its containers stay, even if they no longer fit. */
+void scheduler_node_resize(struct scheduler *s, struct sched_node *node, const struct resource *capacity);
+/* Its containers stay, and count in the new partition. */
+int scheduler_node_relabel(struct scheduler *s, struct sched_node *node, struct sched_partition *partition);
 /* Release its containers first. */
 void scheduler_node_remove(struct scheduler *s, struct sched_node *node);
 
 struct node_view {
     void *owner;
+    const char *rack, *label;
     struct resource allocated;
     const struct list *containers; /* Of sched_container.on_node. */
     int32_t container_count;
@@ -99,19 +171,25 @@ struct node_view {
 
 struct node_view scheduler_node_view(const struct sched_node *node);
 
-struct cluster_view {
-    struct resource capacity;
-    struct resource largest; /* For each resource, the most that one node has. */
-    int32_t nodes;
-};
-
-struct cluster_view scheduler_cluster_view(const struct scheduler *s);
-
 /* ---- Applications ---- */
 
-/* `queue` must be a leaf. A higher priority comes first where the policy heeds it. */
-int scheduler_app_add(struct scheduler *s, struct sched_queue *queue, int32_t priority, void *owner,
-                      struct sched_app **app);
+struct app_options {
+    struct sched_queue *queue; /* A leaf. */
+    const char *user;
+    int32_t priority; /* Higher comes first, where the policy heeds it. */
+    /* What counts against the AM share. */
+    struct resource am_size;
+    struct sched_partition *am_partition;
+    bool is_unmanaged;
+    void *owner;
+};
+
+/* It may ask at once. It is granted nothing until the limits on running applications and on AMs admit it, and
+ * then keeps its place through all its attempts. */
+int scheduler_app_add(struct scheduler *s, const struct app_options *options, struct sched_app **app);
+void scheduler_app_prioritize(struct scheduler *s, struct sched_app *app, int32_t priority);
+/* With its containers, whatever the limits of `queue`, which is a leaf. */
+int scheduler_app_move(struct scheduler *s, struct sched_app *app, struct sched_queue *queue);
 /* Cancels all its asks and empties its blacklist. */
 void scheduler_app_withdraw(struct scheduler *s, struct sched_app *app);
 /* Release its containers first. */
@@ -136,6 +214,7 @@ struct ask {
     /* False at PLACE_ANY confines the request to its racks and hosts; false at a rack confines it, within
      * that rack, to its hosts. */
     bool relax_locality;
+    struct sched_partition *partition; /* Read at PLACE_ANY only, and then holds for the whole request. */
 };
 
 int scheduler_ask(struct scheduler *s, struct sched_app *app, const struct ask *ask);
@@ -143,34 +222,58 @@ int scheduler_ask(struct scheduler *s, struct sched_app *app, const struct ask *
 int scheduler_blacklist(struct scheduler *s, struct sched_app *app, const char *place, bool listed);
 
 struct app_view {
-    const struct standing *standing;
+    struct standing standing; /* Over all partitions. */
     size_t entries; /* Requests, preferred places and blacklisted places, which the caller should bound. */
+    int32_t doomed; /* Its containers with is_doomed. */
+    bool is_admitted;
 };
 
 struct app_view scheduler_app_view(const struct sched_app *app);
-/* What more it could be granted now. */
-struct resource scheduler_headroom(const struct scheduler *s, const struct sched_app *app);
+/* What more it could be granted now, in the partitions in which it has asked. */
+struct resource scheduler_headroom(struct scheduler *s, const struct sched_app *app);
 
 enum wait_reason {
     WAIT_NONE, /* It wants nothing, or the next decision grants it. */
-    WAIT_NO_NODES,
-    WAIT_NO_NODE_LARGE_ENOUGH,
+    /* With `used_count` and `limit_count`. */
+    WAIT_QUEUE_RUNNING_APPS,
+    WAIT_USER_RUNNING_APPS,
+    /* With `used` and `limit`. For the first two, `size` is the AM's. */
+    WAIT_QUEUE_AM_SHARE,
+    WAIT_USER_AM_SHARE,
     WAIT_QUEUE_AT_MAX,
-    WAIT_POLICY_LIMIT,
-    WAIT_NO_ROOM,
+    WAIT_USER_LIMIT_FACTOR,  /* user-limit-factor binds. */
+    WAIT_USER_LIMIT_PERCENT, /* The split between `used_count` active users binds. */
+    /* With `nodes`. */
+    WAIT_NO_NODES,
+    WAIT_NO_NODE_LARGE_ENOUGH, /* `limit` is the largest. */
+    WAIT_NO_ROOM,              /* `limit` is the most that is free on a node. */
     WAIT_BLACKLIST,
-    WAIT_LOCALITY,
+    WAIT_STRICT_LOCALITY,
+    WAIT_LOCALITY_DELAY,
+};
+
+/* Why each node does not take a request. Every node is counted once. */
+struct node_counts {
+    int32_t total;
+    int32_t other_partition, paused;
+    int32_t held_for_it, held_for_others;
+    int32_t short_of[RESOURCE_MAX]; /* By the first resource that is short. */
+    int32_t with_room;              /* But blacklisted, or not where the request wants to be. */
 };
 
 struct wait {
     enum wait_reason reason;
-    struct resource size;  /* Of the request that waits. */
-    struct resource bound; /* The largest node, the most room on a node, or what the limit leaves. */
-    const struct sched_queue *queue; /* With WAIT_QUEUE_AT_MAX. */
+    struct resource size;           /* Of the request that waits. */
+    const char *label;              /* Of its partition. */
+    const struct queue_spec *queue; /* Whose limit binds. */
+    struct resource used, limit;
+    int64_t used_count, limit_count;
+    struct node_counts nodes;
+    bool is_preempting; /* Containers of others are doomed for it. */
 };
 
-/* Why the application's first request is not granted. */
-struct wait scheduler_wait(const struct scheduler *s, const struct sched_app *app);
+/* Why the application is not admitted, or why its first request is not granted. */
+struct wait scheduler_wait(struct scheduler *s, const struct sched_app *app);
 
 /* ---- Containers ---- */
 
