@@ -1,12 +1,18 @@
 """Fixtures around `heddle up`. Each stops its clusters, and fails if a daemon crashed."""
 
 import contextlib
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.cluster import Cluster  # noqa: E402
+
+
+def pytest_configure():
+    """SIGTERM ends the run as Ctrl-C does, so that fixtures still stop their daemons."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture

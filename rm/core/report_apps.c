@@ -107,6 +107,7 @@ Pb__ApplicationReport *report_app(const struct core *core, struct call *call, co
     report->trackingurl = tracking_url(arena, attempt);
     report->originaltrackingurl = text_or(arena, attempt->tracking_url, UNAVAILABLE);
     report->diagnostics = diagnostics(core, arena, app);
+    report->waiting = report_wait(core, arena, app);
     report->app_resource_usage = report_resources(core, arena, app);
     report->priority = part_priority(arena, app->priority);
     report->appnodelabelexpression = "<Not set>";

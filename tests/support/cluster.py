@@ -15,6 +15,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from tests.support import stock
 
 BIN = Path(os.environ.get("HEDDLE_BIN") or Path(__file__).parents[2] / "build" / "bin").absolute()
 TIMEOUT_S = 90
+BACKGROUND_LIFE_S = 300
 
 Argument = str | bytes | Path
 T = TypeVar("T")
@@ -168,11 +170,14 @@ class Cluster:
         return json.loads(self.heddle(command, "--json", *args).stdout)
 
     def spawn(self, command: str, *args: Argument, **options: Any) -> subprocess.Popen[str]:
-        """Starts a command with pipes for its output. It is killed at the end, if it still runs."""
+        """Starts a command with pipes for its output. It is killed at the end, or after five minutes."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         line: Sequence[Argument] = [BIN / "heddle", command, "--conf", self.conf_dir, *args]
         process = subprocess.Popen(line, text=True, env=environment(self.env), **{**pipes, **options})
         self._background.append(process)
+        watchdog = threading.Timer(BACKGROUND_LIFE_S, process.kill)  # So that reading a pipe cannot hang.
+        watchdog.daemon = True
+        watchdog.start()
         return process
 
     def start_job(self, *args: Argument) -> tuple[subprocess.Popen[str], str]:

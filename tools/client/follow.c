@@ -100,8 +100,7 @@ static void take_logs(struct followed_node *node, struct log_stream *stream, con
         end_stream(stream, STREAM_COMPLETE, NULL);
     } else if (logs->n_chunks > 0 || logs->more) {
         stream->fruitless_tries = 0;
-        /* Those that got nothing go first next time, so a busy container cannot starve the others. */
-        list_append(logs->n_chunks || list_empty(&node->idle) ? &node->idle : node->idle.next, &stream->link);
+        list_append(&node->idle, &stream->link);
     } else {
         try_later(node, stream, !logs->unknown,
                   logs->unknown ? "the node has no logs of it" : "the node says that it still runs");

@@ -48,8 +48,6 @@ int query_usage(const struct session *session, struct app_id app, struct arena *
     request.application_id = wire_app_id(&id, app);
     int rc = session_call(session, SESSION_HEDDLE, "getUsage", &request.base,
                           &pb__get_usage_response__descriptor, arena, usage, err);
-    if (rc == -EREMOTE)
-        error_prefix(err, "this needs Heddle's ResourceManager");
     return name_unknown_app(rc, app, err);
 }
 

@@ -95,6 +95,9 @@ int session_call(const struct session *session, enum session_protocol protocol, 
         return error_set(err, rc == -ENOENT ? -EHOSTUNREACH : rc,
                          "no ResourceManager answers at %s, the address in %s: %s",
                          endpoint_text(&session->rm).text, session->origin, message);
+    if (protocol == SESSION_HEDDLE && text_starts_with(message, "Unknown protocol"))
+        return error_set(err, rc, "this needs Heddle's ResourceManager, and the one at %s is stock YARN's",
+                         endpoint_text(&session->rm).text);
     /* A Java server appends its stack. */
     const char *stack = strstr(message, "\n\tat ");
     return error_set(err, result.exception == EXCEPTION_APP_NOT_FOUND ? -ENOENT : -EREMOTE, "%.*s",

@@ -94,7 +94,6 @@ static int bear_silence(struct watch *watch, int rc, const struct error *err)
     return silent_ms > watch->submission->job->rm_patience_ms ? rc : 0;
 }
 
-/* The report's diagnostics say what an application waits for. */
 static void explain_if_stuck(struct watch *watch, const Pb__ApplicationReport *report)
 {
     const struct relay *relay = &watch->relay;
@@ -102,7 +101,8 @@ static void explain_if_stuck(struct watch *watch, const Pb__ApplicationReport *r
     bool tasks_wait = relay->master_is_followed && relay->running == 0;
     if (watch->master_is_found && !tasks_wait)
         watch->explain_at_ms = now_ms + EXPLAIN_AFTER_MS;
-    const char *reason = diagnostics_text(report->diagnostics);
+    /* Stock YARN says what it can in the diagnostics. */
+    const char *reason = report->waiting ? report->waiting : diagnostics_text(report->diagnostics);
     if (now_ms < watch->explain_at_ms || !*reason || hash_string(reason) == watch->last_explanation)
         return;
     watch->explain_at_ms = now_ms + EXPLAIN_INTERVAL_MS;
