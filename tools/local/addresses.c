@@ -47,10 +47,10 @@ static int prefer(struct site *site, size_t service, bool pinned, bool usual, st
     return 0;
 }
 
-static int claim_all(struct ports *ports, struct endpoint *addresses, struct error *err)
+static int claim_all(struct ports *ports, struct endpoint *addresses, bool were_ours, struct error *err)
 {
     for (size_t i = 0; i < SERVICE_COUNT; i++) {
-        int rc = ports_claim(ports, &addresses[i], err);
+        int rc = (were_ours ? ports_reclaim : ports_claim)(ports, &addresses[i], err);
         if (rc < 0) {
             error_prefix(err, "%s", services[i].key);
             ports_release(ports);
@@ -71,12 +71,12 @@ int addresses_choose_rm(struct site *site, struct ports *ports, bool rm_runs, bo
         rc = prefer(site, i, pinned, usual, &addresses[i], &is_demanded[i], err);
 
     if (rc == 0 && !rm_runs)
-        rc = claim_all(ports, addresses, err);
+        rc = claim_all(ports, addresses, config_has(site->previous, services[0].key), err);
     if (rc == -EADDRINUSE && !pinned) {
         /* All move together: a port that nothing listens on yet may still be another cluster's. */
         for (size_t i = 0; i < SERVICE_COUNT; i++)
             addresses[i].port = is_demanded[i] ? addresses[i].port : 0;
-        rc = claim_all(ports, addresses, err);
+        rc = claim_all(ports, addresses, false, err);
     }
     for (size_t i = 0; rc == 0 && i < SERVICE_COUNT; i++)
         rc = site_set(site, services[i].key, endpoint_text(&addresses[i]).text, err);
@@ -94,7 +94,7 @@ bool addresses_of_node(const struct process *node, struct endpoint *address)
 int addresses_choose_node(const struct process *node, int number, struct ports *ports,
                           struct endpoint *address, struct error *err)
 {
-    if (addresses_of_node(node, address) && ports_claim(ports, address, NULL) == 0)
+    if (addresses_of_node(node, address) && ports_reclaim(ports, address, NULL) == 0)
         return 0;
     snprintf(address->host, sizeof(address->host), "127.0.0.%d", number);
     address->port = 0;

@@ -9,6 +9,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "common/clock.h"
+
+enum { RECLAIM_PATIENCE_MS = 3000, RECLAIM_POLL_US = 5000 };
+
 static int hold(struct ports *ports, const struct sockaddr *address, socklen_t len)
 {
     if (ports->count == ARRAY_LEN(ports->fds))
@@ -45,6 +49,19 @@ int ports_claim(struct ports *ports, struct endpoint *address, struct error *err
         return error_sys(err, rc, "listen on %s", endpoint_text(address).text);
     address->port = ntohs(tcp.sin_port);
     return 0;
+}
+
+int ports_reclaim(struct ports *ports, struct endpoint *address, struct error *err)
+{
+    size_t held = ports->count;
+    int64_t deadline_ms = clock_monotonic_ms() + RECLAIM_PATIENCE_MS;
+    int rc;
+    while ((rc = ports_claim(ports, address, err)) == -EADDRINUSE && clock_monotonic_ms() < deadline_ms) {
+        while (ports->count > held)
+            close(ports->fds[--ports->count]);
+        usleep(RECLAIM_POLL_US);
+    }
+    return rc;
 }
 
 void ports_release(struct ports *ports)
