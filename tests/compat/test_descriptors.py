@@ -25,6 +25,7 @@ CLIENT_CLASSES = [
     "org.apache.hadoop.security.proto.SecurityProtos",
     "org.apache.hadoop.yarn.proto.YarnProtos",
     "org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos",
+    "org.apache.hadoop.yarn.proto.YarnServerResourceManagerServiceProtos",
     "org.apache.hadoop.yarn.proto.YarnServiceProtos",
 ]
 SERVER_CLASSES = [
