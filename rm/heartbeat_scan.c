@@ -34,12 +34,24 @@ static inline bool next(struct reader *r)
     return false;
 }
 
+static inline uint64_t number_of(struct reader *r)
+{
+    r->scan->has_news |= r->field.type != PROTOBUF_C_WIRE_TYPE_VARINT;
+    return r->field.value;
+}
+
+static inline ProtobufCBinaryData bytes_of(struct reader *r)
+{
+    r->scan->has_news |= r->field.type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    return r->field.bytes;
+}
+
 /* Protobuf merges an embedded message that comes twice, which is left to the full decoder. */
 static ProtobufCBinaryData only_once(struct reader *r)
 {
     r->scan->has_news |= r->seen >> r->field.number & 1;
     r->seen |= 1U << r->field.number;
-    return r->field.bytes;
+    return bytes_of(r);
 }
 
 static int32_t scan_key_id(struct reader r)
@@ -47,7 +59,7 @@ static int32_t scan_key_id(struct reader r)
     int32_t id = 0;
     while (next(&r))
         if (r.field.number == KEY_ID)
-            id = (int32_t)r.field.value;
+            id = (int32_t)number_of(&r);
     return id;
 }
 
@@ -55,22 +67,22 @@ static void scan_node_id(struct reader r)
 {
     while (next(&r)) {
         if (r.field.number == NODE_HOST)
-            r.scan->host = r.field.bytes;
+            r.scan->host = bytes_of(&r);
         else if (r.field.number == NODE_PORT)
-            r.scan->port = (int32_t)r.field.value;
+            r.scan->port = (int32_t)number_of(&r);
     }
 }
 
 static uint64_t scan_health(struct reader r)
 {
-    uint64_t is_healthy = 0, report = 0;
+    uint64_t is_healthy = 1, report = 0; /* The core takes a node that does not say as healthy. */
     while (next(&r)) {
         if (r.field.number == HEALTH_IS_HEALTHY)
-            is_healthy = r.field.value;
+            is_healthy = number_of(&r);
         else if (r.field.number == HEALTH_REPORT)
-            report = hash_bytes(r.field.bytes.data, r.field.bytes.len);
+            report = hash_bytes(bytes_of(&r).data, r.field.bytes.len);
         else if (r.field.number == HEALTH_TIME)
-            r.scan->health_checked_ms = (int64_t)r.field.value;
+            r.scan->health_checked_ms = (int64_t)number_of(&r);
     }
     return hash_more(report, is_healthy);
 }
@@ -83,7 +95,7 @@ static uint64_t scan_container(struct reader r)
         if (r.field.number == CONTAINER_ID)
             id = only_once(&r);
         else if (r.field.number == CONTAINER_STATE)
-            state = r.field.value;
+            state = number_of(&r);
         else if (r.field.number == CONTAINER_USAGE)
             r.scan->has_news = true;
     }
@@ -103,20 +115,20 @@ static void scan_status(struct reader r)
             scan_node_id(reader_over(only_once(&r), r.scan));
             break;
         case STATUS_RESPONSE_ID:
-            r.scan->response_id = (int32_t)r.field.value;
+            r.scan->response_id = (int32_t)number_of(&r);
             break;
         case STATUS_CONTAINER:
-            containers += scan_container(reader_over(r.field.bytes, r.scan));
+            containers += scan_container(reader_over(bytes_of(&r), r.scan));
             has_containers = true;
             break;
         case STATUS_HEALTH:
             health = scan_health(reader_over(only_once(&r), r.scan));
             break;
         case STATUS_CHANGES_ONLY:
-            changes_only = r.field.value != 0;
+            changes_only = number_of(&r) != 0;
             break;
         case STATUS_PACKED_USAGE:
-            r.scan->packed_usage = r.field.bytes;
+            r.scan->packed_usage = bytes_of(&r);
             break;
         default:
             break;

@@ -204,13 +204,24 @@ static int avoid_spoilt_nodes(struct core *core, struct app *app)
     return rc;
 }
 
+/* Such an AM has few nodes to choose from, however large the cluster is. */
+static bool is_am_confined(const Pb__ApplicationSubmissionContext *context)
+{
+    for (size_t i = 0; i < context->n_am_container_resource_request; i++)
+        if (!context->am_container_resource_request[i]->relax_locality)
+            return true;
+    return false;
+}
+
 static int ask_for_am(struct core *core, struct app *app)
 {
     struct run *run = app->run;
     AUTO_ARENA struct arena arena = {0};
     const Pb__ApplicationSubmissionContext *context =
         wire_unpack(&pb__application_submission_context__descriptor, run->submission, &arena);
-    int rc = context ? avoid_spoilt_nodes(core, app) : -ENOMEM;
+    if (!context)
+        return -ENOMEM;
+    int rc = is_am_confined(context) ? 0 : avoid_spoilt_nodes(core, app);
     struct ask ask = {{.am = true, .id = -1, .size = run->am_size}, PLACE_ANY, 1, true};
     if (rc == 0)
         rc = scheduler_ask(core->scheduler, run->sched, &ask);

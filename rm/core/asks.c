@@ -37,12 +37,15 @@ static bool refuse_size(const struct core *core, struct call *call, const struct
         resource_text(&settings->types, size).text, size->amount[type], name, ceiling.amount[type], cause);
 }
 
-static struct resource rounded(const struct settings *settings, struct resource size)
+/* Rounding never takes a size that fits under the ceiling above it, where it would wait for ever. */
+static struct resource rounded(const struct settings *settings, struct resource size, struct resource ceiling)
 {
     for (int i = 0; i < settings->types.count; i++) {
-        int64_t step = settings->minimum_allocation.amount[i];
+        int64_t step = settings->minimum_allocation.amount[i], asked = size.amount[i];
         if (step > 0)
-            size.amount[i] = MAX((size.amount[i] + step - 1) / step, 1) * step;
+            size.amount[i] = MAX((asked + step - 1) / step, 1) * step;
+        if (asked <= ceiling.amount[i])
+            size.amount[i] = MIN(size.amount[i], ceiling.amount[i]);
     }
     resource_lower_to(&size, &settings->maximum_allocation);
     return size;
@@ -58,7 +61,7 @@ static bool read_size(const struct core *core, struct call *call, const Pb__Reso
     for (int i = 0; is_wanted && i < core->settings.types.count; i++)
         if (size->amount[i] > ceiling.amount[i])
             return refuse_size(core, call, size, i);
-    *size = rounded(&core->settings, *size);
+    *size = rounded(&core->settings, *size, ceiling);
     return true;
 }
 

@@ -110,7 +110,10 @@ static bool read_lifetime(struct call *call, const Pb__ApplicationSubmissionCont
 static bool copy_labels(struct app *app, const Pb__ApplicationSubmissionContext *context)
 {
     app->name = strdup(context->application_name);
-    app->type = strndup(context->applicationtype, TYPE_MAX_BYTES);
+    size_t type_bytes = strnlen(context->applicationtype, TYPE_MAX_BYTES);
+    while (type_bytes > 0 && (context->applicationtype[type_bytes] & 0xc0) == 0x80)
+        type_bytes--; /* Do not cut inside a UTF-8 sequence. */
+    app->type = strndup(context->applicationtype, type_bytes);
     app->tags = calloc(context->n_applicationtags + 1, sizeof(*app->tags));
     for (size_t i = 0; app->tags && i < context->n_applicationtags; i++) {
         if (!(app->tags[app->tag_count] = strdup(context->applicationtags[i])))

@@ -54,7 +54,8 @@ static void read_report(struct core *core, struct node *node, const struct repor
         /* It may have started after the node was told that its application is over. */
         const struct app *app = app_find(core, report->id.attempt.app);
         if (!app || !app->run)
-            node_direct(node, (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id = report->id});
+            node_direct(node, (struct directive){.kind = DIRECTIVE_CLEAN_APP,
+                                                 .id.attempt.app = report->id.attempt.app});
     }
     if (report->has_ended)
         node_direct(node, (struct directive){.kind = DIRECTIVE_FORGET, .id = report->id});
@@ -145,9 +146,9 @@ static void read_survivors(struct core *core, struct node *node,
                         .diagnostics = status->diagnostics,
                     });
     }
-    /* Before its first heartbeat this is a repeated call, and the node has lost nothing. */
-    if (node->has_beaten)
-        node_lose_containers(core, node, was_delivered_but_is_unlisted, "Its node was restarted");
+    /* Before its first heartbeat this may be a repeated call, older than the containers granted since. */
+    node_lose_containers(core, node, node->has_beaten ? was_delivered_but_is_unlisted : ran_but_is_unlisted,
+                         "Its node was restarted");
     for (size_t i = 0; i < request->n_runningapplications; i++) {
         struct app_id id = app_id_from_wire(request->runningapplications[i]);
         const struct app *app = app_find(core, id);
@@ -266,6 +267,30 @@ static void add_directives(struct arena *arena, const struct buf *directives,
     }
 }
 
+static bool is_same_directive(const void *a, const void *b)
+{
+    const struct directive *x = a, *y = b;
+    return x->kind == y->kind && container_id_equal(x->id, y->id);
+}
+
+/* The heartbeat that collects a kill still lists the container, which orders the kill and the clean-up again.
+ */
+static void drop_repeats(struct buf *directives)
+{
+    struct table seen = {0};
+    struct directive *kept = (void *)directives->data;
+    size_t count = 0;
+    BUF_EACH(directive, directives, struct directive) {
+        uint64_t hash = container_id_hash(directive->id);
+        if (directive->kind != DIRECTIVE_SIGNAL && table_find(&seen, hash, is_same_directive, directive))
+            continue;
+        kept[count] = *directive;
+        table_add(&seen, hash, &kept[count++]); /* Without memory a repeat gets through, harmlessly. */
+    }
+    directives->len = count * sizeof(*kept);
+    table_fini(&seen);
+}
+
 static Pb__MasterKey *key_if_new(const struct core *core, struct arena *arena, enum key_kind kind,
                                  const Pb__MasterKey *known)
 {
@@ -295,6 +320,7 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
             demand_resync(reply, "The ResourceManager was out of memory");
             return;
         }
+        drop_repeats(&node->directives);
         buf_fini(&node->sent_directives);
         node->sent_directives = node->directives;
         node->directives = (struct buf){0};
