@@ -30,6 +30,9 @@ bool config_has(const struct config *config, const char *key);
  * is expanded too and may be NULL. An unknown variable stays as written; a loop of variables is an error. */
 int config_string(struct config *config, const char *key, const char *fallback, const char **value,
                   struct error *err);
+/* For ACLs, where spaces matter: expands, but does not trim. Only an unset key gives `fallback`. */
+int config_untrimmed(struct config *config, const char *key, const char *fallback, const char **value,
+                     struct error *err);
 int config_int(struct config *config, const char *key, int64_t fallback, int64_t min, int64_t max,
                int64_t *value, struct error *err);
 int config_double(struct config *config, const char *key, double fallback, double min, double max,

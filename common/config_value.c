@@ -139,6 +139,29 @@ int config_string(struct config *config, const char *key, const char *fallback, 
     return 0;
 }
 
+int config_untrimmed(struct config *config, const char *key, const char *fallback, const char **value,
+                     struct error *err)
+{
+    struct config_entry *entry = config_find(config, key);
+    if (!entry || !strstr(entry->item.value, "${")) {
+        if (entry)
+            entry->item.was_read = true;
+        *value = entry ? entry->item.value : fallback;
+        return 0;
+    }
+    entry->item.was_read = true;
+    AUTO_BUF struct buf text = {0};
+    buf_puts(&text, entry->item.value);
+    int rc = expand(config, key, &text, err);
+    if (rc < 0)
+        return rc;
+    const char *expanded = arena_strdup(&config->arena, buf_text(&text));
+    if (!expanded)
+        return error_sys(err, -ENOMEM, "%s", key);
+    *value = expanded;
+    return 0;
+}
+
 /* Blames an unknown variable if `text` still has one, since that is then the real mistake. */
 static int reject_value(struct config *config, const char *key, const char *text, const char *expected,
                         struct error *err)

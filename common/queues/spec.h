@@ -37,7 +37,7 @@ struct queue_spec {
     size_t index;   /* In the tree's array. */
     bool is_parent; /* It takes no applications, even while it has no children. */
     bool is_dynamic;
-    bool is_stopped;
+    bool is_stopped; /* Also where an ancestor is. */
 
     enum ordering ordering;
     bool size_based_weight;
@@ -56,6 +56,12 @@ struct queue_spec {
     bool preempts_within;                                /* Capacity. */
     int64_t min_share_timeout_ms, fair_share_timeout_ms; /* Fair; NO_LIMIT means never. */
     int64_t fair_share_threshold;
+
+    struct resource maximum_allocation; /* Of one container. */
+    const char *default_label;          /* For asks that name none; or NULL. */
+    const char *const *labels;          /* The accessible ones, ending with NULL. "*" is all. */
+
+    struct queue_detail *detail; /* Private to common/queues. */
 };
 
 struct user_apps_limit {
@@ -97,6 +103,14 @@ struct queue_tree {
 
     struct locality_spec locality;
     struct preemption_spec preemption;
+
+    struct resource_types types;
+    struct resource minimum_allocation, maximum_allocation, increment;
+    bool needs_groups;        /* Whether any rule or ACL looks at a user's groups. */
+    const char *watched_file; /* Fair's, to be loaded again when it changes; or NULL. */
+    int64_t idle_queue_ms;    /* How long a dynamic queue outlives its last submission. */
+
+    struct tree_detail *detail; /* Private to common/queues. */
 };
 
 /* What a queue may have in one partition. */
