@@ -1,35 +1,16 @@
-/* The accounts of granted containers: what each is allocated, uses and is charged. */
+/* The accounts of granted containers: what each is allocated, uses and is charged. A container counts in the
+ * partition of its node. */
 #include "scheduler/model.h"
 
-static void count_allocation(struct sched_container *container, int times)
+struct app_seat *container_seat(const struct sched_container *container)
 {
-    container->node->container_count += times;
-    EACH_ANCESTOR(at, &container->request->app->member) {
-        resource_add(&at->standing.allocated, &container->request->key.size, times);
-        at->standing.containers += times;
-    }
-}
-
-struct sched_container *container_grant(struct scheduler *s, struct request *request, struct sched_node *node)
-{
-    struct sched_container *container = pool_get(&s->containers);
-    if (!container)
-        return NULL;
-    container->request = request;
-    container->node = node;
-    request->containers++;
-    list_append(&node->containers, &container->on_node);
-    count_allocation(container, 1);
-    node_take(s, node, &request->key.size, 1);
-    request_satisfy(s, request, node);
-    member_refresh(s, &request->app->member);
-    return container;
+    return as_app(seat_in(container->request->app->seats, container->node->partition));
 }
 
 static struct load excess_of(const struct scheduler *s, const struct sched_container *container)
 {
     const int64_t *size = container->request->key.size.amount;
-    if (!s->charge_usage)
+    if (!s->options.charge_usage)
         return (struct load){0};
     return (struct load){
         MAX(container->used_memory_mb - size[RESOURCE_MEMORY], 0),
@@ -37,43 +18,90 @@ static struct load excess_of(const struct scheduler *s, const struct sched_conta
     };
 }
 
-/* Returns whether the charge changed. */
-static bool count_usage(const struct scheduler *s, struct sched_container *container, uint32_t memory_mb,
-                        uint32_t millicores)
+static void count_load(struct seat *seat, struct load used, struct load excess)
 {
-    struct load more_used = {(int64_t)memory_mb - container->used_memory_mb,
-                             (int64_t)millicores - container->used_millicores};
-    if (more_used.memory_mb == 0 && more_used.millicores == 0)
-        return false;
-    struct load before = excess_of(s, container);
-    container->used_memory_mb = memory_mb;
-    container->used_millicores = millicores;
-    struct load after = excess_of(s, container);
-    EACH_ANCESTOR(at, &container->request->app->member) {
-        at->standing.used.memory_mb += more_used.memory_mb;
-        at->standing.used.millicores += more_used.millicores;
-        at->standing.excess.memory_mb += after.memory_mb - before.memory_mb;
-        at->standing.excess.millicores += after.millicores - before.millicores;
+    EACH_SEAT_UP(at, seat) {
+        at->standing.used.memory_mb += used.memory_mb;
+        at->standing.used.millicores += used.millicores;
+        at->standing.excess.memory_mb += excess.memory_mb;
+        at->standing.excess.millicores += excess.millicores;
     }
-    return after.memory_mb != before.memory_mb || after.millicores != before.millicores;
+}
+
+void container_count(struct scheduler *s, struct sched_container *container, int times)
+{
+    struct seat *seat = &container_seat(container)->seat;
+    struct load excess = excess_of(s, container);
+    count_load(seat,
+               (struct load){(int64_t)container->used_memory_mb * times,
+                             (int64_t)container->used_millicores * times},
+               (struct load){excess.memory_mb * times, excess.millicores * times});
+    EACH_SEAT_UP(at, seat) {
+        resource_add(&at->standing.allocated, &container->request->key.size, times);
+        at->standing.containers += times;
+        if (times < 0)
+            at->blocked = 0;
+    }
+    seat_refresh(s, seat);
+    if (times < 0)
+        requests_wake_parked(s, seat->partition, PARKED_CROWDED, NULL, NULL);
+}
+
+void container_doom(struct sched_container *container, bool is_doomed)
+{
+    int change = is_doomed - container->is_doomed;
+    if (change == 0)
+        return;
+    container->is_doomed = is_doomed;
+    container->request->app->doomed_count += change;
+    EACH_SEAT_UP(at, &container_seat(container)->seat)
+        resource_add(&at->doomed, &container->request->key.size, change);
+}
+
+struct sched_container *container_grant(struct scheduler *s, struct request *request, struct sched_node *node)
+{
+    struct sched_container *container =
+        app_seat_in(request->app, node->partition) ? pool_get(&s->containers) : NULL;
+    if (!container)
+        return NULL;
+    container->request = request;
+    container->node = node;
+    container->serial = (uint32_t)s->next_serial++;
+    request->containers++;
+    list_append(&node->containers, &container->on_node);
+    node_take(s, node, request, 1);
+    request_satisfy(s, request, node);
+    if (node->partition != request->seat->seat.partition)
+        seat_refresh(s, &request->seat->seat);
+    container_count(s, container, 1);
+    return container;
 }
 
 void scheduler_measure(struct scheduler *s, struct sched_container *container, uint32_t memory_mb,
                        uint32_t millicores)
 {
-    if (count_usage(s, container, memory_mb, millicores))
-        member_refresh(s, &container->request->app->member);
+    struct load more_used = {(int64_t)memory_mb - container->used_memory_mb,
+                             (int64_t)millicores - container->used_millicores};
+    if (more_used.memory_mb == 0 && more_used.millicores == 0)
+        return;
+    struct load before = excess_of(s, container);
+    container->used_memory_mb = memory_mb;
+    container->used_millicores = millicores;
+    struct load after = excess_of(s, container);
+    struct load more_excess = {after.memory_mb - before.memory_mb, after.millicores - before.millicores};
+    struct seat *seat = &container_seat(container)->seat;
+    count_load(seat, more_used, more_excess);
+    if (more_excess.memory_mb != 0 || more_excess.millicores != 0)
+        seat_refresh(s, seat);
 }
 
 void scheduler_release(struct scheduler *s, struct sched_container *container)
 {
     struct request *request = container->request;
-    count_usage(s, container, 0, 0);
-    count_allocation(container, -1);
+    container_doom(container, false);
+    container_count(s, container, -1);
     list_remove(&container->on_node);
-    node_take(s, container->node, &request->key.size, -1);
-    queue_unblock(s, request->app->member.parent);
-    member_refresh(s, &request->app->member);
+    node_take(s, container->node, request, -1);
     request->containers--;
     request_free_if_idle(s, request);
     pool_put(&s->containers, container);

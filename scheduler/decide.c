@@ -1,113 +1,172 @@
-/* The decision: walk down the lineups to the first request that might be granted, and either grant it or
- * record what blocks it. Each round makes a grant or takes a want out of the flow, so the loop ends. */
+/* The decision: take the first request in the order of service, and either grant it or record what blocks it.
+ * Each turn makes a grant, holds a node or takes a want out of the flow, so the loop ends. */
 #include <errno.h>
 
 #include "scheduler/model.h"
 
-enum outcome {
-    OUTCOME_NOTHING, /* Nothing changed, and the walk goes on to the next bidder. */
-    OUTCOME_BLOCKED, /* A block was recorded, which changes the lineups, so the walk starts again. */
-    OUTCOME_PLACED,
-};
+/* How often the AM shares and the holds are looked at while somebody waits on them. */
+enum { UPKEEP_MS = 1000 };
 
-struct choice {
-    struct request *request;
-    struct sched_node *node;
-};
-
-/* A size that shares its bit cannot be recorded as blocked. */
-static enum outcome block(struct scheduler *s, struct member *member, const struct request *request)
+static bool may_borrow(const struct scheduler *s, const struct request *request)
 {
-    if (request->bit == SIZE_SHARED)
-        return OUTCOME_NOTHING;
-    member->blocked |= request->bit;
-    member_refresh(s, member);
-    return OUTCOME_BLOCKED;
+    return s->lender_count > 0 && request->seat->seat.partition == s->default_partition;
 }
 
-/* Tries the preferences in turn, and puts to sleep those that have no room. */
-static struct sched_node *preferred_node(const struct scheduler *s, struct request *request,
-                                         struct list *awake)
+static bool fits_somewhere(const struct scheduler *s, const struct request *request, bool when_empty)
 {
-    LIST_EACH(preference, awake, struct preference, link) {
-        struct sched_node *node = place_find_node(s, preference->place, request);
-        if (node) {
-            /* To the back, so that the request's containers spread over the places that it names. */
-            list_remove(&preference->link);
-            list_append(awake, &preference->link);
+    const struct sched_partition *own = request->seat->seat.partition;
+    if (room_find(when_empty ? &own->capacities : &own->room, &request->fit, NULL, NULL))
+        return true;
+    EACH_PARTITION(lender, s) {
+        if (!lender->is_exclusive && may_borrow(s, request) &&
+            room_find(when_empty ? &lender->capacities : &lender->room, &request->fit, NULL, NULL))
+            return true;
+    }
+    return false;
+}
+
+/* Borrowed room can be taken back, so it is no place for an AM. */
+static struct sched_node *borrowed_node(const struct scheduler *s, const struct request *request)
+{
+    if (!may_borrow(s, request) || request->key.am || !request->relax_locality)
+        return NULL;
+    EACH_PARTITION(lender, s) {
+        struct sched_node *node = lender->is_exclusive ? NULL : partition_find_node(lender, request);
+        if (node)
             return node;
-        }
-        preference_sleep(preference);
     }
     return NULL;
 }
 
-static enum outcome try_request(struct scheduler *s, struct request *request, struct choice *choice)
+/* Returns the node for the request, or records why there is none. */
+static struct sched_node *try_request(struct scheduler *s, struct request *request)
 {
-    struct sched_app *app = request->app;
-    const struct resource *size = &request->key.size;
-    if (!room_find(&s->room, size, NULL, NULL)) {
-        s->no_room |= request->bit & ~SIZE_SHARED;
-        return request->bit == SIZE_SHARED ? OUTCOME_NOTHING : OUTCOME_BLOCKED;
-    }
-    for (struct sched_queue *queue = app->member.parent; queue; queue = queue->member.parent) {
-        struct resource room = queue_room(queue);
-        if (!resource_fits(size, &room))
-            return block(s, &queue->member, request);
-    }
-    struct resource room = policy_room(app);
-    if (!resource_fits(size, &room)) {
-        if (!list_linked(&app->in_limited))
-            list_append(&app->member.parent->limited, &app->in_limited);
-        return block(s, &app->member, request);
-    }
-
-    struct sched_node *node = preferred_node(s, request, &request->awake_hosts);
-    if (!node)
-        node = preferred_node(s, request, &request->awake_racks);
-    if (!node && request->relax_locality && !list_linked(&request->in_shunning)) {
-        node = place_find_node(s, NULL, request);
-        if (!node)
-            list_append(&s->shunning, &request->in_shunning);
-    }
-    if (node) {
-        *choice = (struct choice){request, node};
-        return OUTCOME_PLACED;
-    }
-    request_refresh(request);
-    member_refresh(s, &app->member);
-    return OUTCOME_BLOCKED;
+    struct sched_partition *partition = request->seat->seat.partition;
+    if (room_find(&partition->room, &request->fit, NULL, NULL))
+        return limits_block(s, request) ? NULL : locality_choose(s, request);
+    struct sched_node *node = borrowed_node(s, request);
+    if (node)
+        return node;
+    if (!fits_somewhere(s, request, true))
+        request_park(s, request, PARKED_OVERSIZED);
+    else if (fits_somewhere(s, request, false))
+        request_park(s, request, PARKED_PICKY);
+    else if (request->bit == SIZE_SHARED)
+        request_park(s, request, PARKED_CROWDED);
+    else
+        partition->no_room |= request->bit;
+    return NULL;
 }
 
-static enum outcome try_member(struct scheduler *s, struct member *member, bool is_app, size_set sizes,
-                               struct choice *choice)
+/* Whether something was done for a request that stands before `next` and fits nowhere. */
+static bool defend_the_overtaken(struct scheduler *s, struct sched_partition *partition,
+                                 const struct request *next)
 {
-    bool has_apps = !is_app && list_empty(&CONTAINER_OF(member, struct sched_queue, member)->queues);
-    sizes &= ~member->blocked;
-    for (struct bidder *bidder = lineup_first(&member->lineup, sizes); bidder;
-         bidder = lineup_next(bidder, sizes)) {
-        enum outcome outcome =
-            is_app ? try_request(s, CONTAINER_OF(bidder, struct request, bidder), choice)
-                   : try_member(s, CONTAINER_OF(bidder, struct member, bidder), has_apps, sizes, choice);
-        if (outcome != OUTCOME_NOTHING)
-            return outcome;
-    }
-    return OUTCOME_NOTHING;
+    if (!(partition->no_room & lineup_wants(&partition->root->seat.lineup)))
+        return false;
+    struct request *first = seats_first_request(partition, ALL_SIZES);
+    return first != next && (limits_block(s, first) || holds_defend(s, first));
 }
 
-int scheduler_decide(struct scheduler *s, struct plan *plan)
+static int grant(struct scheduler *s, struct request *request, struct sched_node *node, struct plan *plan)
 {
-    while (plan->count < plan->capacity) {
-        struct choice choice = {0};
-        enum outcome outcome = try_member(s, &s->root->member, false, ~s->no_room, &choice);
-        if (outcome == OUTCOME_NOTHING)
-            break;
-        if (outcome == OUTCOME_BLOCKED)
-            continue;
-        struct sched_container *container = container_grant(s, choice.request, choice.node);
-        if (!container)
-            return -ENOMEM;
-        plan->grants[plan->count++] = container;
+    struct sched_container *container = container_grant(s, request, node);
+    if (!container)
+        return -ENOMEM;
+    plan->grants[plan->grant_count++] = container;
+    return 1;
+}
+
+static int grant_held(struct scheduler *s, struct hold *hold, struct plan *plan)
+{
+    struct sched_node *node = hold->node;
+    struct request *request = hold->request;
+    /* A hold that has done its work goes first, so that the grant does not trim another in its place. */
+    if (hold->claimed > 1)
+        hold_claim(hold, -1);
+    else
+        hold_drop(s, hold);
+    int rc = grant(s, request, node, plan);
+    if (node->hold)
+        hold_check(s, node->hold);
+    return rc;
+}
+
+/* One turn in one partition: 1 if anything changed, 0 if nobody there can be served. */
+static int take_turn(struct scheduler *s, struct sched_partition *partition, struct plan *plan)
+{
+    struct request *request = seats_first_request(partition, ~partition->no_room);
+    if (!request)
+        return 0;
+    struct sched_node *node = try_request(s, request);
+    if (!node || defend_the_overtaken(s, partition, request))
+        return 1;
+    return grant(s, request, node, plan);
+}
+
+/* The default partition comes last, so that it borrows only what a label's own askers leave. */
+static int take_any_turn(struct scheduler *s, struct plan *plan)
+{
+    leaves_settle(s);
+    struct hold *hold = holds_next_ready(s);
+    if (hold)
+        return grant_held(s, hold, plan);
+    int rc = 0;
+    for (struct list *link = s->partitions.prev; rc == 0 && link != &s->partitions; link = link->prev)
+        rc = take_turn(s, CONTAINER_OF(link, struct sched_partition, in_scheduler), plan);
+    return rc;
+}
+
+static int grant_all(struct scheduler *s, struct plan *plan)
+{
+    int rc = 1;
+    while (rc > 0 && plan->grant_count < plan->capacity)
+        rc = take_any_turn(s, plan);
+    return MIN(rc, 0);
+}
+
+static void follow_time(struct scheduler *s, int64_t now_ms)
+{
+    int64_t elapsed_ms = MAX(now_ms - s->now_ms, 0);
+    s->now_ms += elapsed_ms;
+    EACH_PARTITION(partition, s) {
+        locality_advance(s, partition, elapsed_ms);
+        partition_follow_capacity(s, partition, false);
     }
-    return 0;
+    if (s->now_ms < s->upkeep_ms)
+        return;
+    s->upkeep_ms = INT64_MAX;
+    holds_upkeep(s);
+    /* An AM share also grows when other queues use less. */
+    LIST_EACH(leaf, &s->starting_leaves, struct queue_seat, in_starting)
+        leaf_touch(s, leaf, true);
+}
+
+int scheduler_decide(struct scheduler *s, int64_t now_ms, struct plan *plan)
+{
+    follow_time(s, now_ms);
+    int rc = grant_all(s, plan);
+    /* Only in a decision without grants, so that the caller knows every container that is preempted. */
+    if (rc == 0 && plan->grant_count == 0) {
+        preemption_run(s, plan);
+        if (plan->preemption_count == 0)
+            rc = grant_all(s, plan);
+    }
+
+    bool needs_upkeep = !list_empty(&s->holds) || !list_empty(&s->starting_leaves);
+    EACH_PARTITION(partition, s) {
+        partition->clocked_open_nodes = partition->open_nodes;
+        needs_upkeep |= partition->holder_count > 0;
+    }
+    if (needs_upkeep && s->upkeep_ms == INT64_MAX)
+        s->upkeep_ms = s->now_ms + UPKEEP_MS;
+    return rc;
+}
+
+int64_t scheduler_next_decision_ms(const struct scheduler *s)
+{
+    int64_t at_ms = MIN(s->upkeep_ms, preemption_next_ms(s));
+    EACH_PARTITION(partition, s)
+        at_ms = MIN(at_ms, partition_next_decision_ms(s, partition));
+    return at_ms;
 }

@@ -1,85 +1,119 @@
-/* What an application may still be granted, and why it waits. */
-#include "scheduler/model.h"
+/* The maximums of queues and the limits on users. */
+#include "scheduler/policy.h"
 
-static struct resource unlimited(void)
+struct resource queue_room(const struct queue_seat *queue)
 {
-    struct resource room;
-    for (int i = 0; i < RESOURCE_MAX; i++)
-        room.amount[i] = INT64_MAX;
+    struct resource room = quota_of(queue)->maximum;
+    resource_add(&room, &queue->seat.standing.allocated, -1);
+    resource_raise_to(&room, &(struct resource){{0}});
     return room;
 }
 
-struct resource queue_room(const struct sched_queue *queue)
+struct queue_seat *queue_at_maximum(const struct request *request)
 {
-    if (!queue->has_maximum)
-        return unlimited();
-    struct resource room = queue->maximum;
-    resource_add(&room, &queue->member.standing.allocated, -1);
-    return room;
+    EACH_SEAT_UP(at, &leaf_of(request->seat)->seat) {
+        struct resource room = queue_room(as_queue(at));
+        if (!resource_fits(&request->fit, &room))
+            return as_queue(at);
+    }
+    return NULL;
 }
 
-struct resource policy_room(const struct sched_app *app)
+bool user_is_at_limit(const struct scheduler *s, const struct user_seat *user)
 {
-    const struct sched_queue *queue = app->member.parent;
-    struct resource room = unlimited();
-    if (queue->policy->limit)
-        queue->policy->limit(&app->member.standing, &queue->member.standing, &room);
-    return room;
+    return s->policy->user_limit && s->policy->user_limit(s, user).is_reached;
 }
 
-static struct resource free_for(const struct scheduler *s, const struct sched_app *app)
+bool user_would_pass_limit(const struct scheduler *s, const struct user_seat *user)
 {
-    struct resource room = s->capacity;
-    resource_add(&room, &s->root->member.standing.allocated, -1);
+    if (!s->policy->user_limit)
+        return false;
+    struct resource projected = seat_projected(&user->seat), limit = s->policy->user_limit(s, user).limit;
+    return dominant_of(s, user->seat.partition, &projected) >= dominant_of(s, user->seat.partition, &limit);
+}
+
+bool limits_block(struct scheduler *s, struct request *request)
+{
+    struct queue_seat *queue = queue_at_maximum(request);
+    struct user_seat *user = user_of(request->seat);
+    if (queue && request->bit == SIZE_SHARED) {
+        request_park(s, request, PARKED_CROWDED);
+    } else if (queue) {
+        queue->seat.blocked |= request->bit;
+        seat_refresh(s, &queue->seat);
+    } else if (user_is_at_limit(s, user)) {
+        list_append(&leaf_of(request->seat)->limited_users, &user->in_limited);
+        seat_refresh(s, &user->seat);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void leaf_touch(struct scheduler *s, struct queue_seat *leaf, bool should_admit)
+{
+    leaf->should_admit |= should_admit && !list_empty(&leaf->starting_users);
+    if (!list_linked(&leaf->in_dirty) && (leaf->should_admit || !list_empty(&leaf->limited_users)))
+        list_append(&s->dirty_leaves, &leaf->in_dirty);
+}
+
+void leaves_settle(struct scheduler *s)
+{
+    for (struct queue_seat *leaf; (leaf = LIST_HEAD_ITEM(&s->dirty_leaves, struct queue_seat, in_dirty));) {
+        if (leaf->should_admit)
+            admission_run(s, leaf);
+        leaf->should_admit = false;
+        LIST_EACH(user, &leaf->limited_users, struct user_seat, in_limited) {
+            if (user->wanting_apps > 0 && user_is_at_limit(s, user))
+                continue;
+            list_remove(&user->in_limited);
+            seat_refresh(s, &user->seat);
+        }
+        /* Only now, because the refreshes above touch the leaf again. */
+        list_remove(&leaf->in_dirty);
+    }
+}
+
+static struct resource free_for(const struct sched_app *app, const struct sched_partition *partition)
+{
+    struct resource room = partition->capacity;
+    resource_add(&room, &partition->root->seat.standing.allocated, -1);
     TABLE_EACH(place, &app->blacklist, struct place) {
-        if (place_is_rack(place))
-            resource_add(&room, place->free, -1);
-        LIST_EACH(node, &place->nodes, struct sched_node, on_host) {
-            if (!app_blacklists(app, node->rack))
-                resource_add(&room, &node->free, -1);
+        if (place_is_rack(place)) {
+            LIST_EACH(shelf, &place->members, struct shelf, in_rack)
+                resource_add(&room, &shelf->free, -(shelf->partition == partition));
+        } else {
+            LIST_EACH(node, &place->members, struct sched_node, on_host)
+                resource_add(&room, &node->free,
+                             -(node->partition == partition && !app_blacklists(app, node->shelf->rack)));
         }
     }
     return room;
 }
 
-struct resource scheduler_headroom(const struct scheduler *s, const struct sched_app *app)
+static struct resource headroom_in(struct scheduler *s, const struct app_seat *app)
 {
-    struct resource room = free_for(s, app), limit = policy_room(app);
-    resource_lower_to(&room, &limit);
-    for (const struct sched_queue *queue = app->member.parent; queue; queue = queue->member.parent) {
-        limit = queue_room(queue);
-        resource_lower_to(&room, &limit);
+    struct resource room = free_for(app->app, app->seat.partition);
+    EACH_SEAT_UP(at, &leaf_of(app)->seat) {
+        struct resource left = queue_room(as_queue(at));
+        resource_lower_to(&room, &left);
     }
+    if (s->policy->headroom)
+        s->policy->headroom(s, app, &room);
     resource_raise_to(&room, &(struct resource){{0}});
+    /* Vcores limit nothing there, but MapReduce takes none to mean that nothing fits. */
+    if (s->tree->memory_only)
+        room.amount[RESOURCE_VCORES] = MAX(
+            room.amount[RESOURCE_MEMORY] / MAX(s->options.minimum_allocation.amount[RESOURCE_MEMORY], 1), 1);
     return room;
 }
 
-struct wait scheduler_wait(const struct scheduler *s, const struct sched_app *app)
+struct resource scheduler_headroom(struct scheduler *s, const struct sched_app *app)
 {
-    const struct request *first = NULL;
-    LIST_EACH(request, &app->wanting, struct request, in_wanting) {
-        if (!first || request->key.priority < first->key.priority)
-            first = request;
+    struct resource sum = {{0}};
+    EACH_SEAT_OF(seat, app->seats) {
+        struct resource room = headroom_in(s, as_app(seat));
+        resource_add(&sum, &room, 1);
     }
-    if (!first)
-        return (struct wait){.reason = WAIT_NONE};
-
-    const struct resource *size = &first->key.size;
-    if (s->node_count == 0)
-        return (struct wait){.reason = WAIT_NO_NODES, .size = *size};
-    if (!room_find(&s->capacities, size, NULL, NULL))
-        return (struct wait){WAIT_NO_NODE_LARGE_ENOUGH, *size, room_most(&s->capacities), NULL};
-    for (const struct sched_queue *queue = app->member.parent; queue; queue = queue->member.parent) {
-        struct resource room = queue_room(queue);
-        if (!resource_fits(size, &room))
-            return (struct wait){WAIT_QUEUE_AT_MAX, *size, room, queue};
-    }
-    struct resource room = policy_room(app);
-    if (!resource_fits(size, &room))
-        return (struct wait){WAIT_POLICY_LIMIT, *size, room, NULL};
-    if (!room_find(&s->room, size, NULL, NULL))
-        return (struct wait){WAIT_NO_ROOM, *size, room_most(&s->room), NULL};
-    if (first->bidder.wants)
-        return (struct wait){.reason = WAIT_NONE};
-    return (struct wait){.reason = first->relax_locality ? WAIT_BLACKLIST : WAIT_LOCALITY, .size = *size};
+    return sum;
 }

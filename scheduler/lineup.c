@@ -14,8 +14,7 @@ static size_set subtree_wants(const struct treap *node)
 
 static bool is_before(const struct treap *a, const struct treap *b)
 {
-    const struct bidder *x = bidder_of(a), *y = bidder_of(b);
-    return x->rank != y->rank ? x->rank < y->rank : x->serial < y->serial;
+    return bidder_is_before(bidder_of(a), bidder_of(b));
 }
 
 static bool summarize(struct treap *node)
@@ -28,12 +27,13 @@ static bool summarize(struct treap *node)
 
 static const struct treap_kind kind = {is_before, summarize};
 
-void lineup_update(struct lineup *lineup, struct bidder *bidder, uint64_t rank, size_set wants)
+void lineup_update(struct lineup *lineup, struct bidder *bidder, rank_t rank, uint64_t serial, size_set wants)
 {
-    bool stays = bidder->wants && wants && bidder->rank == rank;
+    bool stays = bidder->wants && wants && bidder->rank == rank && bidder->serial == serial;
     if (bidder->wants && !stays)
         treap_remove(&kind, &lineup->root, &bidder->node);
     bidder->rank = rank;
+    bidder->serial = serial;
     bidder->wants = wants;
     if (stays) {
         treap_refresh(&kind, &bidder->node);

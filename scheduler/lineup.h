@@ -7,10 +7,14 @@
 #include "scheduler/treap.h"
 
 typedef unsigned __int128 size_set;
+typedef unsigned __int128 rank_t;
+
+#define ALL_SIZES (~(size_set)0)
 
 struct bidder {
     struct treap node;
-    uint64_t rank, serial;   /* The order. No two bidders in a lineup share a serial. */
+    rank_t rank;
+    uint64_t serial;         /* Orders equal ranks. No two bidders in a lineup share one. */
     size_set wants, subtree; /* It stands in its lineup exactly while `wants` is not empty. */
 };
 
@@ -18,8 +22,14 @@ struct lineup {
     struct treap *root;
 };
 
+static inline bool bidder_is_before(const struct bidder *a, const struct bidder *b)
+{
+    return a->rank != b->rank ? a->rank < b->rank : a->serial < b->serial;
+}
+
 /* Enters, moves or removes the bidder, as its new rank and wants require. */
-void lineup_update(struct lineup *lineup, struct bidder *bidder, uint64_t rank, size_set wants);
+void lineup_update(struct lineup *lineup, struct bidder *bidder, rank_t rank, uint64_t serial,
+                   size_set wants);
 /* All that its bidders want. */
 size_set lineup_wants(const struct lineup *lineup);
 /* The first bidder that wants one of `sizes`, or NULL. */

@@ -1,74 +1,189 @@
-/* The scheduler's own state, shared by its files and by nothing outside this folder but its tests.
+/* The scheduler's own state, shared by its files and by nothing outside this folder.
  *
- *   root queue --lineup--> queues --lineup--> applications --lineup--> requests --> preferences --> places
+ * Each queue, user and application has a seat in each partition that it takes part in, and the seats of a
+ * partition form a tree of lineups:
  *
- * Wants flow up the lineups as sets of sizes. Whatever blocks a size takes it out of the flow, at the level
+ *   root --> queues --> users --> applications --> requests --> preferences --> hosts and racks
+ *
+ * Wants flow up the lineups as sets of sizes. Whatever blocks a want takes it out of the flow at the level
  * where it blocks, and puts it back on the event that could end the block:
  *
- *   no node has room           scheduler.no_room      until a node gains enough room
- *   a queue is at its maximum  member.blocked         until a container in it ends
- *   a policy's limit           member.blocked         until a container in its queue ends
- *   a wanted place is full     place.sleepers         until a node there gains enough room
- *   only blacklisted room      scheduler.shunning     until another node gains enough room
+ *   no node has room            partition.no_room      until a node gains enough room
+ *   a queue is at its maximum   seat.blocked           until a container in it ends
+ *   a user is at the limit      user_seat.in_limited   until the queue changes
+ *   not admitted                app.admission          until an application or an AM makes way
+ *   a wanted place is full      place.sleepers         until a node there gains room, or the delay ends
+ *   other reasons               request.parking        see enum parking
  */
 #pragma once
 
+#include "common/deadline.h"
 #include "common/pool.h"
 #include "common/table.h"
 #include "scheduler/room.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/sizes.h"
 
-/* An application or a queue, as its parent sees it. */
-struct member {
+enum seat_kind { SEAT_QUEUE, SEAT_USER, SEAT_APP };
+
+struct seat {
     struct bidder bidder;
-    struct lineup lineup; /* Its requests, or its members. */
+    struct lineup lineup;
     size_set blocked;
-    struct sched_queue *parent;
-    struct list in_parent;
+    struct seat *parent;
+    struct seat *next; /* Its owner's seat in another partition. */
+    struct sched_partition *partition;
+    enum seat_kind kind;
+    /* The resources that the next container to be granted below this seat hardly needs. See seats.c. */
+    unsigned blind;
     struct standing standing;
+    struct resource claimed, doomed; /* What preemption under way will bring it, and take from it. */
+};
+
+/* How long something has been below its due, as seen once a round. */
+struct hunger {
+    int64_t since_ms;
+    uint64_t round; /* The last one in which it was hungry. */
+};
+
+struct queue_seat {
+    struct seat seat;
+    struct sched_queue *queue;
+    struct resource am_used;
+    struct list limited_users, starting_users;
+    struct list in_dirty, in_starting;
+    bool should_admit;
+    /* Of the users who want something. */
+    struct resource active_allocated;
+    int64_t active_weight;
+    int32_t active_users;
+    struct resource fair_share;
+    uint64_t children_shared_epoch;
+    struct hunger hunger;
+};
+
+struct user_seat {
+    struct seat seat;
+    struct leaf_user *user;
+    struct resource am_used;
+    struct lineup starting; /* The applications that wait for the AM share. */
+    struct list in_limited, in_starting;
+    int32_t wanting_apps;
+    /* What it adds to its queue's active figures. */
+    struct resource counted_allocated;
+    int64_t counted_weight;
+};
+
+struct app_seat {
+    struct seat seat;
+    struct sched_app *app;
+    struct list wanting; /* Of request.in_wanting. */
+    bool counts_as_wanting;
+    struct hunger hunger;
+    uint64_t fruitless_round; /* The last in which nothing could be preempted for it. */
+};
+
+/* A limit on running applications. */
+struct gate {
+    int32_t running;
+    struct lineup waiting;
 };
 
 struct sched_queue {
-    struct member member;
-    const struct policy *policy;
-    struct list queues, apps; /* Of member.in_parent; one of them is empty. */
-    struct list limited;      /* The applications that the policy holds back. */
-    int32_t app_count;        /* With those of its descendants. */
-    bool has_maximum;
-    struct resource maximum;
-    const char *name; /* The end of `path`. */
+    const struct queue_spec *spec;
+    struct sched_queue *parent;
+    struct seat *seats;
+    uint64_t serial;
+    struct table users;
+    struct list users_by_age;
+    struct gate gate;
+    int32_t app_count, admitted_count; /* With those of its descendants. */
     char path[];
 };
 
+/* A user across the cluster, and in one leaf. Each lives while it has an application. */
+struct owner {
+    struct gate gate;
+    int32_t app_count;
+    char name[];
+};
+
+struct leaf_user {
+    struct owner *owner;
+    struct sched_queue *queue;
+    struct seat *seats;
+    struct list apps, in_queue;
+    int32_t app_count;
+    int64_t weight;
+};
+
+/*   GATED --the limits on running applications let it--> STARTING --the AM share lets it--> ADMITTED */
+enum admission { APP_GATED, APP_STARTING, APP_ADMITTED };
+
 struct sched_app {
-    struct member member;
+    struct seat *seats;
+    struct leaf_user *user;
+    struct list in_user;
+    uint64_t serial;
+    int32_t priority;
     void *owner;
     struct table requests, blacklist;
-    struct list wanting; /* Of request.in_wanting. */
-    struct list in_limited;
     size_t preference_count;
+    int32_t doomed_count;
+
+    enum admission admission;
+    struct bidder waiter;
+    struct lineup *waits_in;
+    struct app_seat *am_seat;
+    struct resource am_size; /* Zero if it does not count. */
+    size_set am_bit;
+};
+
+/* Why a request is out of the flow. Any change to it, or room at a place that it prefers, also puts it back.
+ */
+enum parking {
+    PARKED_NOT,
+    PARKED_FOR_PLACES, /* Until its locality delay ends, if it has one. */
+    PARKED_OVERSIZED,  /* Until a node of a new size joins. */
+    PARKED_PICKY,      /* Until a node that it does not shun gains enough room. */
+    PARKED_HOLDING,    /* Likewise, or for a second; room is being held for it, or cannot be. */
+    PARKED_CROWDED,    /* Its size has no bit to block. Until any container ends or any node gains room. */
+    PARKING_COUNT,
 };
 
 /* Lives while it is wanted, prefers a place or has a container. */
 struct request {
     struct bidder bidder;
-    struct sched_app *app;
-    struct request_key key;
     size_set bit; /* Of its size, while it is wanted. */
+    struct sched_app *app;
+    struct app_seat *seat; /* NULL until it is first wanted. */
+    uint64_t serial;
+    struct request_key key;
+    struct resource fit; /* The size, in the resources that count. */
     int32_t wanted;
     uint32_t containers;
+    struct list in_wanting;
+    enum parking parking;
+    struct list in_parking;
+
     bool relax_locality;
     struct table preferences;             /* By place. */
     struct list awake_hosts, awake_racks; /* Preferences that may have room. */
-    struct list in_wanting, in_shunning;
+    int32_t live_hosts, live_racks;       /* Preferences for places that have a node. */
+    bool has_missed;
+    int64_t first_missed; /* On its partition's clock of chances. */
+    struct deadline delay_end;
+
+    struct list holds;
+    int32_t hold_count, claimed;
+    int64_t holding_since_ms, no_holds_until_ms;
 };
 
 struct preference {
     struct request *request;
     struct place *place;
     int32_t count;
-    bool relax_locality;
+    bool relax_locality, is_live;
     struct list
         link; /* Awake in its request, or asleep in its place; neither at a rack that does not relax. */
 };
@@ -77,61 +192,224 @@ struct preference {
 struct place {
     uint64_t hash;
     size_t references;
-    struct room_index room; /* Of a rack. */
-    struct list nodes;      /* Of a host. */
+    struct list members; /* A host's nodes, or a rack's shelves. */
     struct list sleepers;
-    struct resource *free; /* Of a rack: the sum over its nodes. */
     char name[];
 };
 
-struct sched_node {
+/* The nodes of one rack in one partition. */
+struct shelf {
+    struct list in_rack;
+    struct place *rack;
+    struct sched_partition *partition;
+    struct room_index room;
     struct resource free;
-    struct room_entry in_cluster, in_rack;
-    struct place *host, *rack;
+    int32_t node_count;
+};
+
+/* A node whose room is kept for one request, as it comes free. */
+struct hold {
+    struct sched_node *node;
+    struct request *request;
+    struct list in_request, in_all, in_ready;
+    int64_t progress_ms;
+    /* With preemption: the containers that it is to get here, and when the doomed ones are ended. */
+    int32_t claimed;
+    int64_t kill_ms;
+};
+
+struct sched_node {
+    struct resource free; /* Negative where it has shrunk below what it runs. */
+    struct resource allocated;
+    struct room_entry in_partition, in_shelf;
+    struct sched_partition *partition;
+    struct place *host;
+    struct shelf *shelf;
+    struct hold *hold;
     struct list containers;
     int32_t container_count;
-    bool paused;
+    bool is_paused, is_open;
     void *owner;
-    struct list on_host;
+    struct list on_host, in_round;
     struct room_entry by_capacity;
     struct resource capacity;
 };
 
-struct scheduler {
+struct sched_partition {
     size_set no_room;
-    struct sched_queue *root;
+    struct queue_seat *root;
     struct room_index room, capacities;
+    struct list nodes; /* In the order in which preemption looks at them next. */
+    struct list parked[PARKING_COUNT];
+    int32_t node_count, paused_count, hold_count, holder_count, app_seat_count;
+    bool is_exclusive;
+
     struct resource capacity;
-    struct resource rank_basis; /* The capacity for which the ranks were computed. */
-    int32_t node_count;
-    uint64_t next_serial;
-    bool charge_usage;
-    struct table places, queues;
-    struct list shunning; /* Of request.in_shunning. */
-    struct pool containers, requests, preferences, nodes, levels;
-    struct sizes sizes;
+    struct resource basis; /* The capacity for which the quotas and ranks were computed. */
+    int64_t basis_ms;
+    bool has_changed;
+    struct quota *quotas;
+
+    /* A stock scheduler gets one chance to place a request with each heartbeat of a node that has room. This
+     * clock counts those chances: it advances by the number of open nodes each millisecond. */
+    int64_t chances;
+    int32_t open_nodes, clocked_open_nodes;
+    struct deadlines delays;
+
+    uint64_t round_budget; /* The share that this round of preemption may still doom. */
+    struct list in_scheduler;
+    char label[];
 };
+
+struct scheduler {
+    struct scheduler_options options;
+    const struct queue_tree *tree;
+    const struct policy *policy;
+    int64_t now_ms;
+    uint64_t next_serial;
+
+    struct sched_queue **queues; /* By the index of their specs. */
+    size_t queue_count;
+    struct table queues_by_path, owners, places;
+    struct list partitions; /* The default one first. */
+    struct sched_partition *default_partition;
+    int32_t partition_count, lender_count, node_count;
+
+    struct list dirty_leaves, starting_leaves;
+    struct list holds, ready_holds;
+    int64_t upkeep_ms;
+    uint64_t share_epoch; /* Changes whenever a fair share may have. */
+    uint64_t round;
+    int64_t round_ms, next_round_ms;
+    bool round_is_open;
+
+    struct pool containers, requests, preferences, nodes, levels, hold_pool;
+    struct sizes sizes, am_sizes;
+};
+
+#define EACH_SEAT_UP(at, start) for (struct seat *at = (start); (at); (at) = (at)->parent) /* NOLINT */
+#define EACH_SEAT_OF(at, first) for (struct seat *at = (first); (at); (at) = (at)->next)   /* NOLINT */
+#define EACH_QUEUE_UP(at, start)                                                                             \
+    for (struct sched_queue *at = (start); (at); (at) = (at)->parent) /* NOLINT */
+#define EACH_PARTITION(at, s) LIST_EACH(at, &(s)->partitions, struct sched_partition, in_scheduler)
+
+static inline struct queue_seat *as_queue(const struct seat *seat)
+{
+    return (struct queue_seat *)seat;
+}
+
+static inline struct user_seat *as_user(const struct seat *seat)
+{
+    return (struct user_seat *)seat;
+}
+
+static inline struct app_seat *as_app(const struct seat *seat)
+{
+    return (struct app_seat *)seat;
+}
+
+static inline struct user_seat *user_of(const struct app_seat *app)
+{
+    return as_user(app->seat.parent);
+}
+
+static inline struct queue_seat *leaf_of(const struct app_seat *app)
+{
+    return as_queue(app->seat.parent->parent);
+}
+
+static inline const struct quota *quota_of(const struct queue_seat *queue)
+{
+    return &queue->seat.partition->quotas[queue->queue->spec->index];
+}
+
+static inline bool spec_is_leaf(const struct queue_spec *spec)
+{
+    return spec->parent && !spec->is_parent && !spec->first_child;
+}
 
 static inline bool place_is_rack(const struct place *place)
 {
     return place->name[0] == '/';
 }
 
-/* members.c */
-void member_join(struct scheduler *s, struct member *member, struct sched_queue *parent);
-/* Brings the member's rank and wants up to date in its parent's lineup, and so on up to the root. */
-void member_refresh(struct scheduler *s, struct member *member);
-/* Lifts the blocks that less use in `leaf` could end. The caller refreshes. */
-void queue_unblock(struct scheduler *s, struct sched_queue *leaf);
-/* Call after the cluster's capacity has changed. */
-void members_follow_capacity(struct scheduler *s);
+static inline bool node_is_offered(const struct sched_node *node)
+{
+    return !node->is_paused && !node->hold;
+}
 
-#define EACH_ANCESTOR(at, start)                                                                             \
-    for (struct member *at = (start); (at); (at) = (at)->parent ? &(at)->parent->member : NULL) /* NOLINT */
+static inline struct sched_partition *partition_or_default(const struct scheduler *s,
+                                                           struct sched_partition *partition)
+{
+    return partition ? partition : s->default_partition;
+}
+
+/* The allocation once the preemption that is under way is done. */
+static inline struct resource seat_projected(const struct seat *seat)
+{
+    struct resource projected = seat->standing.allocated;
+    resource_add(&projected, &seat->claimed, 1);
+    resource_add(&projected, &seat->doomed, -1);
+    return projected;
+}
+
+/* scheduler.c */
+/* `resource` without what a memory-only calculator ignores. */
+struct resource counted(const struct scheduler *s, const struct resource *resource);
+
+/* seats.c */
+struct seat *seat_in(struct seat *first, const struct sched_partition *partition);
+/* Adds a seat of `bytes` to the chain at *first. NULL without memory. */
+struct seat *seat_add(struct seat **first, size_t bytes, enum seat_kind kind,
+                      struct sched_partition *partition, struct seat *parent);
+void seats_free(struct seat *first);
+/* Brings the seat's rank and wants up to date in its parent's lineup, and so on up to the root. */
+void seat_refresh(struct scheduler *s, struct seat *seat);
+/* Lifts every block in the partition, and ranks everybody again. */
+void seats_refresh_all(struct scheduler *s, struct sched_partition *partition);
+/* Adds `times` (1 or -1) of the seat's figures to all above it. */
+void seat_count_above(struct seat *seat, int times);
+struct standing seats_standing(struct seat *first);
+/* The first request in the order of service that wants one of `sizes`, or NULL. */
+struct request *seats_first_request(const struct sched_partition *partition, size_set sizes);
+
+/* partitions.c */
+/* Brings the quotas and ranks up to date with the capacity, if that is due or `at_once`. */
+void partition_follow_capacity(struct scheduler *s, struct sched_partition *partition, bool at_once);
+int64_t partition_next_decision_ms(const struct scheduler *s, const struct sched_partition *partition);
+void partition_free(struct sched_partition *partition);
+
+/* queues.c */
+void queues_free(struct scheduler *s);
+int queues_take_seats(struct scheduler *s, struct sched_partition *partition);
+void queues_leave_seats(struct scheduler *s, const struct sched_partition *partition);
+
+/* apps.c */
+/* Makes the seat, and the user's, if need be. NULL without memory. */
+struct app_seat *app_seat_in(struct sched_app *app, struct sched_partition *partition);
+void user_read_weight(struct leaf_user *user);
+void user_free(struct leaf_user *user);
+
+/* admission.c */
+void admission_join(struct scheduler *s, struct sched_app *app, enum admission admission);
+void admission_leave(struct scheduler *s, struct sched_app *app);
+/* Lets in those that wait at the gates of the queue, of its ancestors and of `owner`. Either may be NULL. */
+void admission_open_gates(struct scheduler *s, struct sched_queue *queue, struct owner *owner);
+void admission_run(struct scheduler *s, struct queue_seat *leaf);
+void admission_explain(struct scheduler *s, const struct sched_app *app, struct wait *wait);
 
 /* limits.c */
-struct resource queue_room(const struct sched_queue *queue);
-struct resource policy_room(const struct sched_app *app);
+struct resource queue_room(const struct queue_seat *queue);
+/* The lowest queue above the request whose maximum does not leave room for it, or NULL. */
+struct queue_seat *queue_at_maximum(const struct request *request);
+bool user_is_at_limit(const struct scheduler *s, const struct user_seat *user);
+/* Likewise, once the preemption that is under way is done. */
+bool user_would_pass_limit(const struct scheduler *s, const struct user_seat *user);
+/* Records the limit that stops the request, if there is one. */
+bool limits_block(struct scheduler *s, struct request *request);
+/* Has the leaf's limits on users looked at again, and its AM share too if `should_admit`. */
+void leaf_touch(struct scheduler *s, struct queue_seat *leaf, bool should_admit);
+void leaves_settle(struct scheduler *s);
 
 /* places.c */
 struct place *place_find(const struct scheduler *s, const char *name);
@@ -139,27 +417,90 @@ struct place *place_acquire(struct scheduler *s, const char *name);
 void place_release(struct scheduler *s, struct place *place);
 bool app_blacklists(const struct sched_app *app, const struct place *place);
 bool app_shuns(const struct sched_app *app, const struct sched_node *node);
-/* A node with room for the request that its application does not shun: at `place`, or anywhere if that is
- * NULL. */
-struct sched_node *place_find_node(const struct scheduler *s, const struct place *place,
-                                   const struct request *request);
+/* These find an offered node with room for the request that its application does not shun. */
+struct sched_node *partition_find_node(const struct sched_partition *partition,
+                                       const struct request *request);
+struct sched_node *place_find_node(const struct place *place, const struct request *request);
 
 /* requests.c */
-/* Brings the request's wants up to date in its application's lineup. The caller refreshes the application. */
-void request_refresh(struct request *request);
-/* Counts a grant on `node` against what the request wants. */
+void request_park(struct scheduler *s, struct request *request, enum parking parking);
+void request_wake(struct scheduler *s, struct request *request);
+/* Counts a grant on `node` against what the request wants. The caller refreshes its seat. */
 void request_satisfy(struct scheduler *s, struct request *request, const struct sched_node *node);
 void request_free_if_idle(struct scheduler *s, struct request *request);
-void preference_sleep(struct preference *preference);
-/* Wakes what waits for room such as `node` now has. */
-void requests_wake_for(struct scheduler *s, const struct sched_node *node);
+/* Wakes those in the partition that are parked so and could use `room` on `node`. Both may be NULL, for all.
+ */
+void requests_wake_parked(struct scheduler *s, struct sched_partition *partition, enum parking parking,
+                          const struct sched_node *node, const struct resource *room);
 /* Wakes all that the application's blacklist may have put to sleep. */
 void requests_wake_app(struct scheduler *s, struct sched_app *app);
 
+/* locality.c */
+int preference_set(struct scheduler *s, struct request *request, const char *place, int32_t count,
+                   bool relax_locality);
+int32_t preference_count_at(const struct request *request, const struct place *place);
+void preferences_clear(struct scheduler *s, struct request *request);
+void preferences_wake(struct request *request);
+void preferences_wake_at(struct scheduler *s, const struct sched_node *node);
+void preferences_satisfy(struct scheduler *s, struct request *request, const struct sched_node *node);
+/* Whether the request may run there at all, now or after a delay. */
+bool request_accepts(const struct request *request, const struct sched_node *node);
+/* The most local node that the request may have now. If there is none, the request is parked. */
+struct sched_node *locality_choose(struct scheduler *s, struct request *request);
+/* Advances the partition's clock of chances to now, and wakes those whose delay is over. */
+void locality_advance(struct scheduler *s, struct sched_partition *partition, int64_t elapsed_ms);
+
 /* nodes.c */
-/* Takes `times` (1 or -1) of `size` from the node's free room. */
-void node_take(struct scheduler *s, struct sched_node *node, const struct resource *size, int times);
+/* Takes the room of one of the request's containers from the node, or with -1 gives it back. */
+void node_take(struct scheduler *s, struct sched_node *node, const struct request *request, int times);
+/* Brings the indexes up to date, and if the node `has_gained`, wakes what may now use it. */
+void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained);
 
 /* containers.c */
 struct sched_container *container_grant(struct scheduler *s, struct request *request,
                                         struct sched_node *node);
+struct app_seat *container_seat(const struct sched_container *container);
+/* Adds the container to the accounts of its node's partition, or takes it out. */
+void container_count(struct scheduler *s, struct sched_container *container, int times);
+void container_doom(struct sched_container *container, bool is_doomed);
+
+/* holds.c */
+struct hold *hold_add(struct scheduler *s, struct request *request, struct sched_node *node);
+void hold_drop(struct scheduler *s, struct hold *hold);
+void hold_claim(struct hold *hold, int32_t more);
+/* Called when the node has gained room. */
+void hold_check(struct scheduler *s, struct hold *hold);
+/* Drops the holds beyond what the request wants. */
+void holds_trim(struct scheduler *s, struct request *request);
+/* A later request is about to overtake this one, which fits nowhere. Holds a node for it if that is due.
+ * False if nothing changed. */
+bool holds_defend(struct scheduler *s, struct request *request);
+/* A hold whose request may be granted on its node now, or NULL. */
+struct hold *holds_next_ready(struct scheduler *s);
+void holds_upkeep(struct scheduler *s);
+void seat_claim(struct app_seat *app, const struct resource *size, int32_t more);
+
+/* victims.c */
+struct toll {
+    int32_t ams, containers;
+    uint64_t share;
+    uint32_t oldest_serial;
+};
+
+enum { VICTIMS_MAX = 128 };
+
+struct victims {
+    struct sched_container *list[VICTIMS_MAX];
+    struct toll toll;
+};
+
+/* Dooms the least on `node` that, with what is doomed there already, makes room for `claimed` containers of
+ * the request, which its seat has claimed. With `marked_only` it looks only at marked containers. False, with
+ * nothing more doomed, if that cannot be done. */
+bool victims_doom(struct scheduler *s, const struct request *request, struct sched_node *node,
+                  int32_t claimed, bool marked_only, struct victims *victims);
+void victims_pardon(struct victims *victims);
+
+/* preempt.c */
+void preemption_run(struct scheduler *s, struct plan *plan);
+int64_t preemption_next_ms(const struct scheduler *s);

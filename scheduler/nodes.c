@@ -6,88 +6,213 @@
 
 enum { INDEXES_PER_NODE = 3 };
 
-static void offer_room(struct scheduler *s, struct sched_node *node, bool has_grown)
+/* What may use the node: its own partition, and the default one if it lends. */
+static int users_of(const struct scheduler *s, const struct sched_node *node,
+                    struct sched_partition *users[2])
 {
-    room_set(&s->room, &s->levels, &node->in_cluster, &node->free);
-    room_set(&node->rack->room, &s->levels, &node->in_rack, &node->free);
-    if (has_grown) {
-        s->no_room &= ~sizes_fitting(&s->sizes, s->no_room, &node->free);
-        requests_wake_for(s, node);
+    users[0] = node->partition;
+    users[1] = s->default_partition;
+    return node->partition->is_exclusive ? 1 : 2;
+}
+
+static void wake_for(struct scheduler *s, const struct sched_node *node)
+{
+    struct sched_partition *users[2];
+    for (int i = users_of(s, node, users); i-- > 0;) {
+        users[i]->no_room &= ~sizes_fitting(&s->sizes, users[i]->no_room, &node->free);
+        requests_wake_parked(s, users[i], PARKED_PICKY, node, &node->free);
+        requests_wake_parked(s, users[i], PARKED_HOLDING, node, &node->free);
+        requests_wake_parked(s, users[i], PARKED_CROWDED, NULL, NULL);
     }
+    preferences_wake_at(s, node);
 }
 
-void node_take(struct scheduler *s, struct sched_node *node, const struct resource *size, int times)
+static void withdraw(struct scheduler *s, struct sched_node *node)
 {
-    resource_add(&node->free, size, -times);
-    resource_add(node->rack->free, size, -times);
-    if (!node->paused)
-        offer_room(s, node, times < 0);
+    room_remove(&node->partition->room, &s->levels, &node->in_partition);
+    room_remove(&node->shelf->room, &s->levels, &node->in_shelf);
+    node->partition->open_nodes -= node->is_open;
+    node->is_open = false;
 }
 
-void scheduler_node_pause(struct scheduler *s, struct sched_node *node, bool paused)
+void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained)
 {
-    node->paused = paused;
-    if (paused) {
-        room_remove(&s->room, &s->levels, &node->in_cluster);
-        room_remove(&node->rack->room, &s->levels, &node->in_rack);
-    } else {
-        offer_room(s, node, true);
+    withdraw(s, node);
+    if (node->hold && has_gained)
+        hold_check(s, node->hold);
+    if (!node_is_offered(node))
+        return;
+    struct resource least = counted(s, &s->options.minimum_allocation);
+    room_set(&node->partition->room, &s->levels, &node->in_partition, &node->free);
+    room_set(&node->shelf->room, &s->levels, &node->in_shelf, &node->free);
+    node->is_open = resource_fits(&least, &node->free);
+    node->partition->open_nodes += node->is_open;
+    if (has_gained)
+        wake_for(s, node);
+}
+
+void node_take(struct scheduler *s, struct sched_node *node, const struct request *request, int times)
+{
+    resource_add(&node->free, &request->fit, -times);
+    resource_add(&node->shelf->free, &request->fit, -times);
+    resource_add(&node->allocated, &request->key.size, times);
+    node->container_count += times;
+    node_offer(s, node, times < 0);
+}
+
+static struct shelf *shelf_acquire(struct scheduler *s, const char *rack_name,
+                                   struct sched_partition *partition)
+{
+    struct place *rack = place_acquire(s, rack_name);
+    if (!rack)
+        return NULL;
+    LIST_EACH(shelf, &rack->members, struct shelf, in_rack) {
+        if (shelf->partition == partition) {
+            shelf->node_count++;
+            return shelf;
+        }
     }
+    struct shelf *shelf = calloc(1, sizeof(*shelf));
+    if (!shelf) {
+        place_release(s, rack);
+        return NULL;
+    }
+    *shelf = (struct shelf){.rack = rack, .partition = partition, .node_count = 1};
+    list_append(&rack->members, &shelf->in_rack);
+    return shelf;
 }
 
-int scheduler_node_add(struct scheduler *s, const char *host, const char *rack,
-                       const struct resource *capacity, void *owner, struct sched_node **node)
+static void shelf_release(struct scheduler *s, struct shelf *shelf)
 {
-    if (host[0] == '/' || rack[0] != '/')
+    if (!shelf)
+        return;
+    struct place *rack = shelf->rack;
+    if (--shelf->node_count == 0) {
+        list_remove(&shelf->in_rack);
+        free(shelf);
+    }
+    place_release(s, rack);
+}
+
+static void count_node(struct sched_node *node, int times)
+{
+    struct sched_partition *partition = node->partition;
+    resource_add(&partition->capacity, &node->capacity, times);
+    resource_add(&node->shelf->free, &node->free, times);
+    partition->node_count += times;
+    partition->paused_count += node->is_paused * times;
+    partition->has_changed = true;
+}
+
+static void join_partition(struct scheduler *s, struct sched_node *node)
+{
+    count_node(node, 1);
+    list_append(&node->partition->nodes, &node->in_round);
+    room_set(&node->partition->capacities, &s->levels, &node->by_capacity, &node->capacity);
+    struct sched_partition *users[2];
+    for (int i = room_is_alone(&node->by_capacity) ? users_of(s, node, users) : 0; i-- > 0;)
+        requests_wake_parked(s, users[i], PARKED_OVERSIZED, NULL, &node->capacity);
+    node_offer(s, node, true);
+}
+
+static void leave_partition(struct scheduler *s, struct sched_node *node)
+{
+    if (node->hold)
+        hold_drop(s, node->hold);
+    withdraw(s, node);
+    room_remove(&node->partition->capacities, &s->levels, &node->by_capacity);
+    list_remove(&node->in_round);
+    count_node(node, -1);
+}
+
+int scheduler_node_add(struct scheduler *s, const struct node_options *options, struct sched_node **node)
+{
+    if (options->host[0] == '/' || options->rack[0] != '/')
         return -EINVAL;
     if (pool_reserve(&s->levels, INDEXES_PER_NODE * ((size_t)s->node_count + 1)) < 0)
         return -ENOMEM;
     struct sched_node *added = pool_get(&s->nodes);
     if (!added)
         return -ENOMEM;
-    added->host = place_acquire(s, host);
-    added->rack = place_acquire(s, rack);
-    if (!added->host || !added->rack) {
+    added->partition = partition_or_default(s, options->partition);
+    added->host = place_acquire(s, options->host);
+    added->shelf = shelf_acquire(s, options->rack, added->partition);
+    if (!added->host || !added->shelf) {
         place_release(s, added->host);
-        place_release(s, added->rack);
+        shelf_release(s, added->shelf);
         pool_put(&s->nodes, added);
         return -ENOMEM;
     }
-    added->owner = owner;
-    added->capacity = *capacity;
-    list_append(&added->host->nodes, &added->on_host);
-    room_set(&s->capacities, &s->levels, &added->by_capacity, capacity);
+    added->owner = options->owner;
+    added->free = added->capacity = options->capacity;
+    list_append(&added->host->members, &added->on_host);
     s->node_count++;
-    resource_add(&s->capacity, capacity, 1);
-    members_follow_capacity(s);
-    node_take(s, added, capacity, -1);
+    join_partition(s, added);
     *node = added;
+    return 0;
+}
+
+void scheduler_node_pause(struct scheduler *s, struct sched_node *node, bool paused)
+{
+    node->partition->paused_count += paused - node->is_paused;
+    node->is_paused = paused;
+    if (paused && node->hold)
+        hold_drop(s, node->hold);
+    node_offer(s, node, !paused);
+}
+
+void scheduler_node_resize(struct scheduler *s, struct sched_node *node, const struct resource *capacity)
+{
+    leave_partition(s, node);
+    resource_add(&node->free, &node->capacity, -1);
+    node->capacity = *capacity;
+    resource_add(&node->free, &node->capacity, 1);
+    join_partition(s, node);
+}
+
+int scheduler_node_relabel(struct scheduler *s, struct sched_node *node, struct sched_partition *partition)
+{
+    partition = partition_or_default(s, partition);
+    if (partition == node->partition)
+        return 0;
+    LIST_EACH(container, &node->containers, struct sched_container, on_node) {
+        if (!app_seat_in(container->request->app, partition))
+            return -ENOMEM;
+    }
+    struct shelf *shelf = shelf_acquire(s, node->shelf->rack->name, partition);
+    if (!shelf)
+        return -ENOMEM;
+    leave_partition(s, node);
+    LIST_EACH(container, &node->containers, struct sched_container, on_node)
+        container_count(s, container, -1);
+    shelf_release(s, node->shelf);
+    node->shelf = shelf;
+    node->partition = partition;
+    LIST_EACH(container, &node->containers, struct sched_container, on_node)
+        container_count(s, container, 1);
+    join_partition(s, node);
     return 0;
 }
 
 void scheduler_node_remove(struct scheduler *s, struct sched_node *node)
 {
     assert(node->container_count == 0);
-    scheduler_node_pause(s, node, true);
-    room_remove(&s->capacities, &s->levels, &node->by_capacity);
+    leave_partition(s, node);
     list_remove(&node->on_host);
-    resource_add(node->rack->free, &node->capacity, -1);
-    resource_add(&s->capacity, &node->capacity, -1);
     s->node_count--;
     place_release(s, node->host);
-    place_release(s, node->rack);
+    shelf_release(s, node->shelf);
     pool_put(&s->nodes, node);
-    members_follow_capacity(s);
 }
 
 struct node_view scheduler_node_view(const struct sched_node *node)
 {
-    struct node_view view = {node->owner, node->capacity, &node->containers, node->container_count};
-    resource_add(&view.allocated, &node->free, -1);
-    return view;
-}
-
-struct cluster_view scheduler_cluster_view(const struct scheduler *s)
-{
-    return (struct cluster_view){s->capacity, room_most(&s->capacities), s->node_count};
+    return (struct node_view){
+        .owner = node->owner,
+        .rack = node->shelf->rack->name,
+        .label = node->partition->label,
+        .allocated = node->allocated,
+        .containers = &node->containers,
+        .container_count = node->container_count,
+    };
 }

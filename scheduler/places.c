@@ -27,10 +27,8 @@ static struct place *place_add(struct scheduler *s, const char *name)
         return NULL;
     memcpy(place->name, name, name_bytes);
     place->hash = hash_string(name);
-    place->free = place_is_rack(place) ? calloc(1, sizeof(*place->free)) : NULL;
-    if ((place->free || !place_is_rack(place)) && table_add(&s->places, place->hash, place) == 0)
+    if (table_add(&s->places, place->hash, place) == 0)
         return place;
-    free(place->free);
     free(place);
     return NULL;
 }
@@ -50,7 +48,6 @@ void place_release(struct scheduler *s, struct place *place)
     if (!place || --place->references > 0)
         return;
     table_remove(&s->places, place->hash, place);
-    free(place->free);
     free(place);
 }
 
@@ -61,7 +58,7 @@ bool app_blacklists(const struct sched_app *app, const struct place *place)
 
 bool app_shuns(const struct sched_app *app, const struct sched_node *node)
 {
-    return app_blacklists(app, node->host) || app_blacklists(app, node->rack);
+    return app_blacklists(app, node->host) || app_blacklists(app, node->shelf->rack);
 }
 
 int scheduler_blacklist(struct scheduler *s, struct sched_app *app, const char *place, bool listed)
@@ -82,33 +79,43 @@ int scheduler_blacklist(struct scheduler *s, struct sched_app *app, const char *
     return -ENOMEM;
 }
 
-static bool accept_in_cluster(struct room_entry *entry, const void *app)
+static bool accept_in_partition(struct room_entry *entry, const void *app)
 {
-    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_cluster));
+    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_partition));
 }
 
-static bool accept_in_rack(struct room_entry *entry, const void *app)
+static bool accept_in_shelf(struct room_entry *entry, const void *app)
 {
-    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_rack));
+    return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_shelf));
 }
 
-struct sched_node *place_find_node(const struct scheduler *s, const struct place *place,
-                                   const struct request *request)
+struct sched_node *partition_find_node(const struct sched_partition *partition, const struct request *request)
 {
-    const struct resource *size = &request->key.size;
-    if (!place) {
-        struct room_entry *entry = room_find(&s->room, size, accept_in_cluster, request->app);
-        return entry ? CONTAINER_OF(entry, struct sched_node, in_cluster) : NULL;
+    struct room_entry *entry = room_find(&partition->room, &request->fit, accept_in_partition, request->app);
+    return entry ? CONTAINER_OF(entry, struct sched_node, in_partition) : NULL;
+}
+
+static struct sched_node *rack_find_node(const struct place *rack, const struct request *request)
+{
+    LIST_EACH(shelf, &rack->members, struct shelf, in_rack) {
+        if (shelf->partition != request->seat->seat.partition)
+            continue;
+        struct room_entry *entry = room_find(&shelf->room, &request->fit, accept_in_shelf, request->app);
+        return entry ? CONTAINER_OF(entry, struct sched_node, in_shelf) : NULL;
     }
+    return NULL;
+}
+
+struct sched_node *place_find_node(const struct place *place, const struct request *request)
+{
     if (app_blacklists(request->app, place))
         return NULL;
-    if (place_is_rack(place)) {
-        struct room_entry *entry = room_find(&place->room, size, accept_in_rack, request->app);
-        return entry ? CONTAINER_OF(entry, struct sched_node, in_rack) : NULL;
-    }
+    if (place_is_rack(place))
+        return rack_find_node(place, request);
     struct sched_node *best = NULL;
-    LIST_EACH(node, &place->nodes, struct sched_node, on_host) {
-        if (!node->paused && resource_fits(size, &node->free) && !app_shuns(request->app, node) &&
+    LIST_EACH(node, &place->members, struct sched_node, on_host) {
+        if (node_is_offered(node) && node->partition == request->seat->seat.partition &&
+            resource_fits(&request->fit, &node->free) && !app_shuns(request->app, node) &&
             (!best || resource_compare(&node->free, &best->free) > 0))
             best = node;
     }

@@ -1,4 +1,4 @@
-/* What applications want, and where. */
+/* What applications want. */
 #include <errno.h>
 #include <string.h>
 
@@ -17,105 +17,107 @@ static bool has_key(const void *request, const void *key)
            resource_compare(&a->size, &b->size) == 0;
 }
 
-static bool is_for_place(const void *preference, const void *place)
+/* The caller refreshes the request's seat. */
+static void set_parking(struct request *request, enum parking parking)
 {
-    return ((const struct preference *)preference)->place == place;
+    struct sched_partition *partition = request->seat->seat.partition;
+    partition->holder_count += (parking == PARKED_HOLDING) - (request->parking == PARKED_HOLDING);
+    request->parking = parking;
+    list_remove(&request->in_parking);
+    if (parking != PARKED_NOT)
+        list_append(&partition->parked[parking], &request->in_parking);
+    else
+        deadline_cancel(&partition->delays, &request->delay_end);
+    lineup_update(&request->seat->seat.lineup, &request->bidder,
+                  (rank_t)((int64_t)request->key.priority - INT32_MIN), request->serial,
+                  parking == PARKED_NOT ? request->bit : 0);
 }
 
-static struct preference *preference_at(const struct request *request, const struct place *place)
+void request_park(struct scheduler *s, struct request *request, enum parking parking)
 {
-    if (!place || request->preferences.count == 0)
-        return NULL;
-    return table_find(&request->preferences, place->hash, is_for_place, place);
+    set_parking(request, parking);
+    seat_refresh(s, &request->seat->seat);
 }
 
-void request_refresh(struct request *request)
+void request_wake(struct scheduler *s, struct request *request)
 {
-    bool may_go_anywhere = request->relax_locality && !list_linked(&request->in_shunning);
-    bool has_hope =
-        may_go_anywhere || !list_empty(&request->awake_hosts) || !list_empty(&request->awake_racks);
-    uint64_t rank = (uint64_t)((int64_t)request->key.priority - INT32_MIN);
-    lineup_update(&request->app->member.lineup, &request->bidder, rank, has_hope ? request->bit : 0);
+    if (request->parking != PARKED_NOT)
+        request_park(s, request, PARKED_NOT);
 }
 
+void requests_wake_parked(struct scheduler *s, struct sched_partition *partition, enum parking parking,
+                          const struct sched_node *node, const struct resource *room)
+{
+    LIST_EACH(request, &partition->parked[parking], struct request, in_parking) {
+        if ((!room || resource_fits(&request->fit, room)) && (!node || !app_shuns(request->app, node)))
+            request_wake(s, request);
+    }
+}
+
+void requests_wake_app(struct scheduler *s, struct sched_app *app)
+{
+    TABLE_EACH(request, &app->requests, struct request) {
+        preferences_wake(request);
+        request_wake(s, request);
+    }
+}
+
+static void release_bit(struct scheduler *s, struct request *request)
+{
+    sizes_release(&s->sizes, request->bit);
+    if (!(s->sizes.taken & request->bit))
+        EACH_PARTITION(partition, s)
+            partition->no_room &= ~request->bit;
+    request->bit = 0;
+}
+
+/* The caller refreshes the request's seat. */
 static void set_wanted(struct scheduler *s, struct request *request, int32_t wanted)
 {
     int64_t change = (int64_t)wanted - request->wanted;
-    EACH_ANCESTOR(at, &request->app->member) {
+    EACH_SEAT_UP(at, &request->seat->seat) {
         resource_add(&at->standing.pending, &request->key.size, change);
         at->standing.pending_containers += change;
     }
     request->wanted = wanted;
+    if (change < 0)
+        holds_trim(s, request);
     if (wanted > 0 && !request->bit) {
-        request->bit = sizes_acquire(&s->sizes, &request->key.size);
-        list_append(&request->app->wanting, &request->in_wanting);
+        request->bit = sizes_acquire(&s->sizes, &request->fit);
+        list_append(&request->seat->wanting, &request->in_wanting);
     } else if (wanted == 0 && request->bit) {
-        sizes_release(&s->sizes, request->bit);
-        s->no_room &= s->sizes.taken;
-        request->bit = 0;
+        release_bit(s, request);
         list_remove(&request->in_wanting);
-        list_remove(&request->in_shunning);
+        request->has_missed = false;
     }
+    set_parking(request, PARKED_NOT);
 }
 
-static void preference_wake(struct preference *preference)
+static void cancel(struct scheduler *s, struct request *request)
 {
-    struct request *request = preference->request;
-    list_remove(&preference->link);
-    if (!place_is_rack(preference->place))
-        list_append(&request->awake_hosts, &preference->link);
-    else if (preference->relax_locality)
-        list_append(&request->awake_racks, &preference->link);
+    if (request->wanted == 0)
+        return;
+    set_wanted(s, request, 0);
+    seat_refresh(s, &request->seat->seat);
 }
 
-void preference_sleep(struct preference *preference)
+static int want(struct scheduler *s, struct request *request, const struct ask *ask)
 {
-    list_remove(&preference->link);
-    list_append(&preference->place->sleepers, &preference->link);
-}
-
-/* The caller takes it out of the request's table. */
-static void preference_free(struct scheduler *s, struct preference *preference)
-{
-    preference->request->app->preference_count--;
-    list_remove(&preference->link);
-    place_release(s, preference->place);
-    pool_put(&s->preferences, preference);
-}
-
-static void preference_remove(struct scheduler *s, struct preference *preference)
-{
-    table_remove(&preference->request->preferences, preference->place->hash, preference);
-    preference_free(s, preference);
-}
-
-static struct preference *preference_add(struct scheduler *s, struct request *request, const char *name)
-{
-    struct preference *preference = pool_get(&s->preferences);
-    if (!preference)
-        return NULL;
-    preference->request = request;
-    preference->place = place_acquire(s, name);
-    request->app->preference_count++;
-    if (preference->place && table_add(&request->preferences, preference->place->hash, preference) == 0)
-        return preference;
-    preference_free(s, preference);
-    return NULL;
-}
-
-static int prefer(struct scheduler *s, struct request *request, const struct ask *ask)
-{
-    struct preference *preference = preference_at(request, place_find(s, ask->place));
     if (ask->count == 0) {
-        if (preference)
-            preference_remove(s, preference);
+        cancel(s, request);
         return 0;
     }
-    if (!preference && !(preference = preference_add(s, request, ask->place)))
+    struct app_seat *seat = app_seat_in(request->app, partition_or_default(s, ask->partition));
+    if (!seat)
         return -ENOMEM;
-    preference->count = ask->count;
-    preference->relax_locality = ask->relax_locality;
-    preference_wake(preference);
+    if (seat != request->seat) {
+        cancel(s, request);
+        request->seat = seat;
+        preferences_wake(request);
+    }
+    request->relax_locality = ask->relax_locality;
+    set_wanted(s, request, ask->count);
+    seat_refresh(s, &seat->seat);
     return 0;
 }
 
@@ -131,7 +133,8 @@ static struct request *request_add(struct scheduler *s, struct sched_app *app, c
     }
     request->app = app;
     request->key = *key;
-    request->bidder.serial = s->next_serial++;
+    request->fit = counted(s, &key->size);
+    request->serial = s->next_serial++;
     return request;
 }
 
@@ -154,32 +157,19 @@ int scheduler_ask(struct scheduler *s, struct sched_app *app, const struct ask *
         return 0;
     if (!request && !(request = request_add(s, app, &ask->key, hash)))
         return -ENOMEM;
-
-    int rc = 0;
-    if (strcmp(ask->place, PLACE_ANY) == 0) {
-        request->relax_locality = ask->relax_locality;
-        set_wanted(s, request, ask->count);
-    } else {
-        rc = prefer(s, request, ask);
-    }
-    request_refresh(request);
-    member_refresh(s, &app->member);
+    int rc = strcmp(ask->place, PLACE_ANY) == 0
+                 ? want(s, request, ask)
+                 : preference_set(s, request, ask->place, ask->count, ask->relax_locality);
+    request_wake(s, request);
     request_free_if_idle(s, request);
     return rc;
 }
 
-static void count_down(struct scheduler *s, struct preference *preference)
-{
-    if (preference && --preference->count == 0)
-        preference_remove(s, preference);
-}
-
 void request_satisfy(struct scheduler *s, struct request *request, const struct sched_node *node)
 {
-    count_down(s, preference_at(request, node->host));
-    count_down(s, preference_at(request, node->rack));
+    preferences_satisfy(s, request, node);
+    request->holding_since_ms = s->now_ms;
     set_wanted(s, request, request->wanted - 1);
-    request_refresh(request);
 }
 
 void scheduler_want_again(struct scheduler *s, struct sched_container *container)
@@ -188,49 +178,10 @@ void scheduler_want_again(struct scheduler *s, struct sched_container *container
     set_wanted(s, request, request->wanted + (request->wanted < INT32_MAX));
     /* A confined request wants the same host again. Without memory for that, it waits for its next ask. */
     const struct place *host = container->node->host;
-    const struct preference *preference = preference_at(request, host);
-    if (!request->relax_locality) {
-        int32_t count = preference ? preference->count : 0;
-        prefer(s, request, &(struct ask){.place = host->name, .count = count + (count < INT32_MAX)});
-    }
-    request_refresh(request);
-    member_refresh(s, &request->app->member);
-}
-
-static void wake_sleepers(struct scheduler *s, struct place *place, const struct sched_node *node)
-{
-    LIST_EACH(preference, &place->sleepers, struct preference, link) {
-        struct request *request = preference->request;
-        if (!resource_fits(&request->key.size, &node->free) || app_shuns(request->app, node))
-            continue;
-        preference_wake(preference);
-        request_refresh(request);
-        member_refresh(s, &request->app->member);
-    }
-}
-
-void requests_wake_for(struct scheduler *s, const struct sched_node *node)
-{
-    wake_sleepers(s, node->host, node);
-    wake_sleepers(s, node->rack, node);
-    LIST_EACH(request, &s->shunning, struct request, in_shunning) {
-        if (!resource_fits(&request->key.size, &node->free) || app_shuns(request->app, node))
-            continue;
-        list_remove(&request->in_shunning);
-        request_refresh(request);
-        member_refresh(s, &request->app->member);
-    }
-}
-
-void requests_wake_app(struct scheduler *s, struct sched_app *app)
-{
-    TABLE_EACH(request, &app->requests, struct request) {
-        TABLE_EACH(preference, &request->preferences, struct preference)
-            preference_wake(preference);
-        list_remove(&request->in_shunning);
-        request_refresh(request);
-    }
-    member_refresh(s, &app->member);
+    int32_t count = preference_count_at(request, host);
+    if (!request->relax_locality)
+        preference_set(s, request, host->name, count + (count < INT32_MAX), true);
+    seat_refresh(s, &request->seat->seat);
 }
 
 void scheduler_app_withdraw(struct scheduler *s, struct sched_app *app)
@@ -239,17 +190,12 @@ void scheduler_app_withdraw(struct scheduler *s, struct sched_app *app)
      */
     struct list gathered = {0};
     TABLE_EACH(request, &app->requests, struct request) {
-        set_wanted(s, request, 0);
-        TABLE_EACH(preference, &request->preferences, struct preference)
-            preference_free(s, preference);
-        table_fini(&request->preferences);
-        request_refresh(request);
+        cancel(s, request);
+        preferences_clear(s, request);
         list_append(&gathered, &request->in_wanting);
     }
-    struct request *request;
-    while ((request = LIST_POP_ITEM(&gathered, struct request, in_wanting)))
+    for (struct request *request; (request = LIST_POP_ITEM(&gathered, struct request, in_wanting));)
         request_free_if_idle(s, request);
-    member_refresh(s, &app->member);
 
     TABLE_EACH(place, &app->blacklist, struct place)
         place_release(s, place);

@@ -7,6 +7,7 @@
 struct room_level {
     struct treap node;
     struct list entries;
+    int32_t count;
     struct resource room;
     struct resource most; /* Over the subtree. */
 };
@@ -47,7 +48,7 @@ void room_remove(struct room_index *index, struct pool *levels, struct room_entr
         return;
     list_remove(&entry->on_level);
     entry->level = NULL;
-    if (list_empty(&level->entries)) {
+    if (--level->count == 0) {
         treap_remove(&kind, &index->root, &level->node);
         pool_put(levels, level);
     }
@@ -76,6 +77,12 @@ void room_set(struct room_index *index, struct pool *levels, struct room_entry *
     room_remove(index, levels, entry);
     entry->level = level_for(index, levels, room);
     list_append(&entry->level->entries, &entry->on_level);
+    entry->level->count++;
+}
+
+bool room_is_alone(const struct room_entry *entry)
+{
+    return entry->level->count == 1;
 }
 
 static struct room_entry *find_below(const struct treap *node, const struct resource *size,
@@ -104,4 +111,21 @@ struct room_entry *room_find(const struct room_index *index, const struct resour
 struct resource room_most(const struct room_index *index)
 {
     return index->root ? level_of(index->root)->most : (struct resource){{0}};
+}
+
+static void count_below(const struct treap *node, const struct resource *size,
+                        int32_t counts[RESOURCE_MAX + 1])
+{
+    for (; node; node = node->child[0]) {
+        int i = 0;
+        while (i < RESOURCE_MAX && size->amount[i] <= level_of(node)->room.amount[i])
+            i++;
+        counts[i] += level_of(node)->count;
+        count_below(node->child[1], size, counts);
+    }
+}
+
+void room_count(const struct room_index *index, const struct resource *size, int32_t counts[RESOURCE_MAX + 1])
+{
+    count_below(index->root, size, counts);
 }

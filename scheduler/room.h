@@ -36,3 +36,9 @@ struct room_entry *room_find(const struct room_index *index, const struct resour
                              room_accept_fn *accept, const void *context);
 /* For each resource, the most that any entry has. */
 struct resource room_most(const struct room_index *index);
+/* Whether no other entry has the same room. */
+bool room_is_alone(const struct room_entry *entry);
+/* Adds each entry to the count of the first resource in which it is short of `size`, or else to the last
+ * count. */
+void room_count(const struct room_index *index, const struct resource *size,
+                int32_t counts[RESOURCE_MAX + 1]);

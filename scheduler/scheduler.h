@@ -29,6 +29,7 @@ struct sched_container {
     uint32_t used_memory_mb, used_millicores;
     uint32_t serial;
     bool is_doomed; /* It will be preempted unless room appears; its AM should be warned. */
+    bool is_marked; /* The scheduler's scratch. */
 };
 
 /* Memory and CPU as they are measured. */
@@ -94,7 +95,7 @@ struct sched_partition *scheduler_partition_find(const struct scheduler *s, cons
  * beyond PARTITIONS_MAX. */
 int scheduler_partition_add(struct scheduler *s, const char *label, bool is_exclusive,
                             struct sched_partition **partition);
-/* -EBUSY while it has a node, or an application has a request or its AM there; -EINVAL for the default one.
+/* -EBUSY while it has a node, or a live application has asked there; -EINVAL for the default one.
  */
 int scheduler_partition_remove(struct scheduler *s, struct sched_partition *partition);
 /* Walks them from the default one. NULL after the last. */

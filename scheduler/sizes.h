@@ -1,7 +1,7 @@
 /* Gives each container size that somebody waits for one bit of a size_set.
  *
  * When more sizes are wanted than there are bits, the rest share SIZE_SHARED. That bit is never recorded as
- * blocked, so those requests are still served in order, but each decision has to look at them. */
+ * blocked, so those requests are still served in order, but each is looked at again after every release. */
 #pragma once
 
 #include "common/resource.h"
