@@ -9,9 +9,13 @@ $(LOAD): $(BUILD)/obj/perf/load/main.o $(call libraries,$(uses_perf))
 	$(call say,LINK,$@)
 	$(Q)$(LINK)
 
+$(BUILD)/bin/heddle-scale: $(BUILD)/obj/perf/scale/main.o $(call libraries,scheduler common)
+	$(call say,LINK,$@)
+	$(Q)$(LINK)
+
 test-e2e: $(LOAD)
 
-.PHONY: bench bench-quick bench-tools
+.PHONY: bench bench-scale bench-quick bench-tools
 
 bench-tools: $(LOAD) $(BUILD)/bin/heddle-rm test-tools
 	@tests/compat/fetch.sh hadoop
@@ -21,3 +25,6 @@ bench: bench-tools ## Measure the ResourceManager beside stock YARN's (8 minutes
 
 bench-quick: bench-tools ## Only prove that the benchmark runs (a minute)
 	@$(BENCH) --quick --json $(BUILD)/bench-quick.json $(BENCH_FLAGS)
+
+bench-scale: $(BUILD)/bin/heddle-scale ## Measure the scheduler alone, up to 100,000 nodes and 2 million containers
+	@set -e; for nodes in 1000 10000 100000; do $< $$nodes; done
