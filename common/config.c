@@ -99,7 +99,7 @@ static int entry_assign(struct config *config, struct config_entry *entry, const
     entry->written_key = key;
     entry->item.value = value;
     entry->item.origin = origin;
-    entry->expanded = NULL;
+    entry->expanded = entry->resolved = NULL;
     return 0;
 }
 

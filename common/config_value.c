@@ -95,8 +95,8 @@ static int expand(struct config *config, const char *key, struct buf *text, stru
     return text->failed ? error_sys(err, -ENOMEM, "%s", key) : 0;
 }
 
-/* Expands and trims. A value that needs neither is not copied, unless it is only borrowed. */
-static int resolve(struct config *config, const char *key, const char *written, bool is_borrowed,
+/* Expands and trims. The result is a new copy, unless it equals `known`, which may be NULL. */
+static int resolve(struct config *config, const char *key, const char *written, const char *known,
                    const char **value, struct error *err)
 {
     AUTO_BUF struct buf text = {0};
@@ -107,8 +107,7 @@ static int resolve(struct config *config, const char *key, const char *written, 
     AUTO_FREE char *expanded = buf_take(&text);
     const char *result = expanded ? config_trim(expanded) : NULL;
     if (result)
-        result =
-            !is_borrowed && strcmp(result, written) == 0 ? written : arena_strdup(&config->arena, result);
+        result = known && strcmp(result, known) == 0 ? known : arena_strdup(&config->arena, result);
     if (!result)
         return error_sys(err, -ENOMEM, "%s", key);
     *value = result;
@@ -123,9 +122,11 @@ int config_string(struct config *config, const char *key, const char *fallback, 
         const char *text;
         entry->item.was_read = true;
         entry->expanded = NULL;
-        int rc = resolve(config, key, entry->item.value, false, &text, err);
+        int rc = resolve(config, key, entry->item.value,
+                         entry->resolved ? entry->resolved : entry->item.value, &text, err);
         if (rc < 0)
             return rc;
+        entry->resolved = text;
         if (strstr(entry->item.value, "${") && text != entry->item.value)
             entry->expanded = text;
         if (*text) {
@@ -134,7 +135,7 @@ int config_string(struct config *config, const char *key, const char *fallback, 
         }
     }
     if (fallback)
-        return resolve(config, key, fallback, true, value, err);
+        return resolve(config, key, fallback, NULL, value, err);
     *value = NULL;
     return 0;
 }
@@ -155,10 +156,11 @@ int config_untrimmed(struct config *config, const char *key, const char *fallbac
     int rc = expand(config, key, &text, err);
     if (rc < 0)
         return rc;
-    const char *expanded = arena_strdup(&config->arena, buf_text(&text));
-    if (!expanded)
+    if (!entry->resolved || strcmp(entry->resolved, buf_text(&text)) != 0)
+        entry->resolved = arena_strdup(&config->arena, buf_text(&text));
+    if (!entry->resolved)
         return error_sys(err, -ENOMEM, "%s", key);
-    *value = expanded;
+    *value = entry->resolved;
     return 0;
 }
 
@@ -182,8 +184,7 @@ static bool parse_int(const char *text, int64_t *value)
     return end != text && !*end && errno == 0;
 }
 
-/* As in Java, a number may end in f or d. */
-static bool parse_double(const char *text, double *value)
+bool config_parse_double(const char *text, double *value)
 {
     char *end;
     *value = strtod(text, &end);
@@ -216,7 +217,7 @@ int config_double(struct config *config, const char *key, double fallback, doubl
     if (rc < 0)
         return rc;
     double number = fallback;
-    if (text && !(parse_double(text, &number) && number >= min && number <= max)) {
+    if (text && !(config_parse_double(text, &number) && number >= min && number <= max)) {
         char expected[96];
         snprintf(expected, sizeof(expected), "a number from %g to %g", min, max);
         return reject_value(config, key, text, expected, err);

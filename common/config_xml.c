@@ -115,7 +115,7 @@ static int locate_include(const struct reader *reader, const char *href, char **
     char *found = is_local ? path_of_include(reader, url ? url->path : href) : NULL;
     xmlFreeURI(url);
     if (!is_local)
-        return error_set(reader->err, -EINVAL, "only local files can be included");
+        return error_set(reader->err, -ENOTSUP, "only local files can be included");
     if (!found)
         return error_set(reader->err, -ENOMEM, "out of memory");
     *path = found;

@@ -33,13 +33,13 @@ static xmlChar *open_property_key(const xmlParserCtxt *parser)
     return xmlGetProp(property, (const xmlChar *)"name");
 }
 
-static void fail(struct parse *parse, const char *message)
+static void fail(struct parse *parse, int code, const char *message)
 {
     if (parse->rc < 0)
         return;
     /* Inside an entity, the file itself is the bottom of the parser's stack of inputs. */
     int line = parse->parser->inputNr > 0 ? parse->parser->inputTab[0]->line : 1;
-    parse->rc = error_set(parse->err, -EINVAL, "%.*s", (int)strcspn(message, "\n"), message);
+    parse->rc = error_set(parse->err, code, "%.*s", (int)strcspn(message, "\n"), message);
     xmlChar *key = open_property_key(parse->parser);
     if (key) {
         const char *name = (const char *)key + strspn((const char *)key, " \t\n");
@@ -54,7 +54,7 @@ static void on_error(void *context, const xmlError *error)
 {
     if (error->level == XML_ERR_FATAL || error->code == XML_NS_ERR_UNDEFINED_NAMESPACE ||
         error->code == XML_WAR_UNDECLARED_ENTITY || error->domain == XML_FROM_IO)
-        fail(context, error->message ? error->message : "malformed XML");
+        fail(context, -EINVAL, error->message ? error->message : "malformed XML");
 }
 
 /* An external entity that is never recorded cannot be fetched, whatever refers to it. */
@@ -67,8 +67,34 @@ static void on_entity(void *context, const xmlChar *name, int type, const xmlCha
     }
     char message[256];
     snprintf(message, sizeof(message), "the entity %.100s is external, and those are never read", name);
-    fail(((xmlParserCtxt *)context)->_private, message);
+    fail(((xmlParserCtxt *)context)->_private, -ENOTSUP, message);
     xmlStopParser(context);
+}
+
+/* Reads `text`, or `fd` if that is NULL. */
+static int read_document(const char *path, int fd, const char *text, xmlDoc **doc, struct error *err)
+{
+    const int options = XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_BIG_LINES;
+    xmlInitParser();
+    struct parse parse = {.path = path, .parser = xmlNewParserCtxt(), .err = err};
+    if (!parse.parser)
+        return error_sys(err, -ENOMEM, "%s", path);
+    parse.parser->_private = &parse;
+    parse.parser->sax->entityDecl = on_entity;
+    /* The thread's handler, since encoding errors bypass the parser's. Its const varies with the version. */
+    xmlSetStructuredErrorFunc(&parse, (xmlStructuredErrorFunc)on_error);
+    xmlDoc *parsed = text ? xmlCtxtReadDoc(parse.parser, (const xmlChar *)text, NULL, NULL, options)
+                          : xmlCtxtReadFd(parse.parser, fd, NULL, NULL, options);
+    xmlSetStructuredErrorFunc(NULL, NULL);
+    if (!parsed)
+        fail(&parse, -EINVAL, "malformed XML");
+    xmlFreeParserCtxt(parse.parser);
+    if (parse.rc < 0) {
+        xmlFreeDoc(parsed);
+        return parse.rc;
+    }
+    *doc = parsed;
+    return 0;
 }
 
 int xml_read_file(const char *path, xmlDoc **doc, struct error *err)
@@ -80,25 +106,10 @@ int xml_read_file(const char *path, xmlDoc **doc, struct error *err)
         return error_sys(err, -errno, "%s", path);
     if (!S_ISREG(status.st_mode))
         return error_set(err, -EINVAL, "%s: not a regular file", path);
+    return read_document(path, fd, NULL, doc, err);
+}
 
-    xmlInitParser();
-    struct parse parse = {.path = path, .parser = xmlNewParserCtxt(), .err = err};
-    if (!parse.parser)
-        return error_sys(err, -ENOMEM, "%s", path);
-    parse.parser->_private = &parse;
-    parse.parser->sax->entityDecl = on_entity;
-    /* The thread's handler, since encoding errors bypass the parser's. Its const varies with the version. */
-    xmlSetStructuredErrorFunc(&parse, (xmlStructuredErrorFunc)on_error);
-    xmlDoc *parsed =
-        xmlCtxtReadFd(parse.parser, fd, NULL, NULL, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_BIG_LINES);
-    xmlSetStructuredErrorFunc(NULL, NULL);
-    if (!parsed)
-        fail(&parse, "malformed XML");
-    xmlFreeParserCtxt(parse.parser);
-    if (parse.rc < 0) {
-        xmlFreeDoc(parsed);
-        return parse.rc;
-    }
-    *doc = parsed;
-    return 0;
+int xml_read_text(const char *name, const char *text, xmlDoc **doc, struct error *err)
+{
+    return read_document(name, -1, text, doc, err);
 }

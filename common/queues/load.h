@@ -23,5 +23,18 @@ int queue_tree_load(struct config *site, const char *dir, struct problems *probl
 int queue_tree_from_text(const char *settings, const char *allocations, struct problems *problems,
                          struct queue_tree **tree);
 
+/* Where a tree's files are. */
+struct queue_files {
+    const char *dir;
+    /* Either of these names a file that is judged without its site files, and so picks the policy. What only
+     * they could put right, such as an unknown resource type, is then a warning. */
+    const char *capacity_file, *fair_file;
+};
+
+/* For a checker. It gives a tree even if `problems` refuses it, with defaults in place of the bad values.
+ * Fails only with -ENOMEM. */
+int queue_tree_examine(struct config *site, const struct queue_files *files, struct problems *problems,
+                       struct queue_tree **tree);
+
 /* Accepts NULL. */
 void queue_tree_free(struct queue_tree *tree);

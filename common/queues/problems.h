@@ -4,6 +4,7 @@
 
 #include "common/arena.h"
 #include "common/error.h"
+#include "common/table.h"
 
 enum severity {
     SEVERITY_WARNING, /* Heddle runs, but perhaps not as the operator expects. */
@@ -22,7 +23,8 @@ struct problem {
 struct problems {
     struct arena arena;
     struct problem *first, *last;
-    size_t refusals; /* Those beyond SEVERITY_WARNING, and those lost for lack of memory. */
+    struct table seen;
+    size_t refusals; /* Not zero if any is beyond SEVERITY_WARNING, or was lost for lack of memory. */
 };
 
 #define AUTO_PROBLEMS __attribute__((cleanup(problems_fini)))
