@@ -60,12 +60,12 @@ static struct sched_node *try_request(struct scheduler *s, struct request *reque
 
 /* Whether something was done for a request that stands before `next` and fits nowhere. */
 static bool defend_the_overtaken(struct scheduler *s, struct sched_partition *partition,
-                                 const struct request *next)
+                                 const struct request *next, const struct sched_node *node)
 {
     if (!(partition->no_room & lineup_wants(&partition->root->seat.lineup)))
         return false;
     struct request *first = seats_first_request(partition, ALL_SIZES);
-    return first != next && (limits_block(s, first) || holds_defend(s, first));
+    return first != next && (limits_block(s, first) || holds_defend(s, first, next, node));
 }
 
 static int grant(struct scheduler *s, struct request *request, struct sched_node *node, struct plan *plan)
@@ -88,7 +88,7 @@ static int grant_held(struct scheduler *s, struct hold *hold, struct plan *plan)
         hold_drop(s, hold);
     int rc = grant(s, request, node, plan);
     if (node->hold)
-        hold_check(s, node->hold);
+        node_offer(s, node, true);
     return rc;
 }
 
@@ -99,7 +99,7 @@ static int take_turn(struct scheduler *s, struct sched_partition *partition, str
     if (!request)
         return 0;
     struct sched_node *node = try_request(s, request);
-    if (!node || defend_the_overtaken(s, partition, request))
+    if (!node || defend_the_overtaken(s, partition, request, node))
         return 1;
     return grant(s, request, node, plan);
 }
@@ -145,6 +145,8 @@ static void follow_time(struct scheduler *s, int64_t now_ms)
 int scheduler_decide(struct scheduler *s, int64_t now_ms, struct plan *plan)
 {
     follow_time(s, now_ms);
+    for (struct list *link; (link = list_pop(&s->limited_holds));)
+        list_append(&s->ready_holds, link);
     int rc = grant_all(s, plan);
     /* Only in a decision without grants, so that the caller knows every container that is preempted. */
     if (rc == 0 && plan->grant_count == 0) {

@@ -20,12 +20,21 @@ static struct node_counts count_nodes(const struct scheduler *s, const struct re
     const struct sched_partition *partition = request->seat->seat.partition;
     int32_t counts[RESOURCE_MAX + 1] = {0};
     room_count(&partition->room, &request->fit, counts);
+    int32_t held_for[2] = {0};
+    LIST_EACH(hold, &s->holds, struct hold, in_all) {
+        struct resource room = node_room(hold->node);
+        int lacking = room_first_short(&room, &request->fit);
+        if (hold->node->partition == partition && lacking < RESOURCE_MAX) {
+            counts[lacking]--;
+            held_for[hold->request == request]++;
+        }
+    }
     struct node_counts nodes = {
         .total = s->node_count,
         .other_partition = s->node_count - partition->node_count,
         .paused = partition->paused_count,
-        .held_for_it = request->hold_count,
-        .held_for_others = partition->hold_count - request->hold_count,
+        .held_for_it = held_for[true],
+        .held_for_others = held_for[false],
         .with_room = counts[RESOURCE_MAX],
     };
     memcpy(nodes.short_of, counts, sizeof(nodes.short_of));

@@ -1,6 +1,6 @@
 /* Keeps large requests from starving behind small ones. When a request that is first in line fits nowhere,
- * and a later one is about to take room, a node is held for the first: nobody else is granted its room as it
- * comes free. Preemption holds nodes in the same way. */
+ * and a later one is about to take what it lacks, room on one node is held for the first as it comes free.
+ * Preemption holds room in the same way. */
 #include "scheduler/model.h"
 
 enum {
@@ -82,7 +82,10 @@ void holds_trim(struct scheduler *s, struct request *request)
                 hold_drop(s, hold);
                 continue;
             }
-            hold_claim(hold, MIN(left - hold->claimed, 0));
+            if (hold->claimed > left) {
+                hold_claim(hold, left - hold->claimed);
+                node_offer(s, hold->node, true);
+            }
             left -= MAX(hold->claimed, 1);
         }
     }
@@ -109,8 +112,8 @@ static bool could_ever_fit(const struct request *request, const struct sched_nod
 static bool accept_for_hold(struct room_entry *entry, const void *context)
 {
     const struct search *search = context;
-    return --*search->budget < 0 ||
-           could_ever_fit(search->request, CONTAINER_OF(entry, struct sched_node, in_partition));
+    const struct sched_node *node = CONTAINER_OF(entry, struct sched_node, in_partition);
+    return --*search->budget < 0 || (!node->hold && could_ever_fit(search->request, node));
 }
 
 static struct sched_node *node_to_hold(const struct request *request)
@@ -123,7 +126,7 @@ static struct sched_node *node_to_hold(const struct request *request)
                 : LIST_HEAD_ITEM(&preference->place->members, struct sched_node, on_host);
         if (request->relax_locality || --budget < 0)
             break;
-        if (node && node_is_offered(node) && node->partition == request->seat->seat.partition &&
+        if (node && !node->is_paused && !node->hold && node->partition == request->seat->seat.partition &&
             could_ever_fit(request, node))
             return node;
     }
@@ -144,10 +147,22 @@ static bool may_hold_more(const struct scheduler *s, const struct request *reque
            partition->hold_count < MAX(partition->node_count / TOTAL_PARTS, TOTAL_LEAST);
 }
 
-bool holds_defend(struct scheduler *s, struct request *request)
+static bool takes_what_it_lacks(const struct request *request, const struct request *later,
+                                const struct sched_node *node)
 {
-    struct sched_node *node = may_hold_more(s, request) ? node_to_hold(request) : NULL;
-    if (node && hold_add(s, request, node))
+    struct resource room = node_room(node);
+    for (int i = 0; i < RESOURCE_MAX; i++)
+        if (later->fit.amount[i] > 0 && request->fit.amount[i] > room.amount[i] - later->fit.amount[i])
+            return true;
+    return false;
+}
+
+bool holds_defend(struct scheduler *s, struct request *request, const struct request *later,
+                  const struct sched_node *node)
+{
+    struct sched_node *held =
+        takes_what_it_lacks(request, later, node) && may_hold_more(s, request) ? node_to_hold(request) : NULL;
+    if (held && hold_add(s, request, held))
         return true;
     /* It steps aside, so that the next in line can be defended too. */
     if (request->seat->seat.partition->holder_count >= HOLDERS_MAX)
@@ -173,7 +188,9 @@ struct hold *holds_next_ready(struct scheduler *s)
         if (!is_limited && request_accepts(request, hold->node))
             return hold;
         /* The doomed may be what keeps a shared parent at its maximum. */
-        if (!is_limited || !has_doomed(hold->node))
+        if (is_limited && has_doomed(hold->node))
+            list_append(&s->limited_holds, &hold->in_ready);
+        else
             hold_drop(s, hold);
     }
     return NULL;

@@ -24,14 +24,6 @@ bool user_is_at_limit(const struct scheduler *s, const struct user_seat *user)
     return s->policy->user_limit && s->policy->user_limit(s, user).is_reached;
 }
 
-bool user_would_pass_limit(const struct scheduler *s, const struct user_seat *user)
-{
-    if (!s->policy->user_limit)
-        return false;
-    struct resource projected = seat_projected(&user->seat), limit = s->policy->user_limit(s, user).limit;
-    return dominant_of(s, user->seat.partition, &projected) >= dominant_of(s, user->seat.partition, &limit);
-}
-
 bool limits_block(struct scheduler *s, struct request *request)
 {
     struct queue_seat *queue = queue_at_maximum(request);

@@ -48,21 +48,22 @@ void preferences_wake(struct request *request)
         preference_wake(preference);
 }
 
-static void wake_sleepers(struct scheduler *s, struct place *place, const struct sched_node *node)
+static void wake_sleepers(struct scheduler *s, struct place *place, const struct sched_node *node,
+                          const struct resource *room)
 {
     LIST_EACH(preference, &place->sleepers, struct preference, link) {
         struct request *request = preference->request;
-        if (!resource_fits(&request->fit, &node->free) || app_shuns(request->app, node))
+        if (!resource_fits(&request->fit, room) || app_shuns(request->app, node))
             continue;
         preference_wake(preference);
         request_wake(s, request);
     }
 }
 
-void preferences_wake_at(struct scheduler *s, const struct sched_node *node)
+void preferences_wake_at(struct scheduler *s, const struct sched_node *node, const struct resource *room)
 {
-    wake_sleepers(s, node->host, node);
-    wake_sleepers(s, node->shelf->rack, node);
+    wake_sleepers(s, node->host, node, room);
+    wake_sleepers(s, node->shelf->rack, node, room);
 }
 
 /* The caller takes it out of the request's table. */
@@ -189,7 +190,7 @@ struct sched_node *locality_choose(struct scheduler *s, struct request *request)
         return node;
     }
     request_park(s, request, PARKED_FOR_PLACES);
-    if (missed < delay.until_rack && request->live_racks > 0)
+    if (missed < delay.until_rack && !list_empty(&request->awake_racks))
         deadline_set(&partition->delays, &request->delay_end, request->first_missed + delay.until_rack);
     else if (request->relax_locality)
         deadline_set(&partition->delays, &request->delay_end, request->first_missed + delay.until_any);

@@ -207,7 +207,7 @@ struct shelf {
     int32_t node_count;
 };
 
-/* A node whose room is kept for one request, as it comes free. */
+/* Room on one node that is kept for one request, as it comes free. */
 struct hold {
     struct sched_node *node;
     struct request *request;
@@ -276,7 +276,9 @@ struct scheduler {
     int32_t partition_count, lender_count, node_count;
 
     struct list dirty_leaves, starting_leaves;
-    struct list holds, ready_holds;
+    struct list holds;
+    struct list ready_holds,
+        limited_holds; /* Of hold.in_ready: with room; and with room, but stopped by a limit. */
     int64_t upkeep_ms;
     uint64_t share_epoch; /* Changes whenever a fair share may have. */
     uint64_t round;
@@ -333,9 +335,14 @@ static inline bool place_is_rack(const struct place *place)
     return place->name[0] == '/';
 }
 
-static inline bool node_is_offered(const struct sched_node *node)
+/* The node's free room, less what is held there. */
+static inline struct resource node_room(const struct sched_node *node)
 {
-    return !node->is_paused && !node->hold;
+    struct resource room = node->free;
+    if (node->hold)
+        resource_add(&room, &node->hold->request->fit, -MAX(node->hold->claimed, 1));
+    resource_raise_to(&room, &(struct resource){{0}});
+    return room;
 }
 
 static inline struct sched_partition *partition_or_default(const struct scheduler *s,
@@ -403,8 +410,7 @@ struct resource queue_room(const struct queue_seat *queue);
 /* The lowest queue above the request whose maximum does not leave room for it, or NULL. */
 struct queue_seat *queue_at_maximum(const struct request *request);
 bool user_is_at_limit(const struct scheduler *s, const struct user_seat *user);
-/* Likewise, once the preemption that is under way is done. */
-bool user_would_pass_limit(const struct scheduler *s, const struct user_seat *user);
+
 /* Records the limit that stops the request, if there is one. */
 bool limits_block(struct scheduler *s, struct request *request);
 /* Has the leaf's limits on users looked at again, and its AM share too if `should_admit`. */
@@ -417,7 +423,7 @@ struct place *place_acquire(struct scheduler *s, const char *name);
 void place_release(struct scheduler *s, struct place *place);
 bool app_blacklists(const struct sched_app *app, const struct place *place);
 bool app_shuns(const struct sched_app *app, const struct sched_node *node);
-/* These find an offered node with room for the request that its application does not shun. */
+/* These find a node with room for the request that its application does not shun. */
 struct sched_node *partition_find_node(const struct sched_partition *partition,
                                        const struct request *request);
 struct sched_node *place_find_node(const struct place *place, const struct request *request);
@@ -441,7 +447,7 @@ int preference_set(struct scheduler *s, struct request *request, const char *pla
 int32_t preference_count_at(const struct request *request, const struct place *place);
 void preferences_clear(struct scheduler *s, struct request *request);
 void preferences_wake(struct request *request);
-void preferences_wake_at(struct scheduler *s, const struct sched_node *node);
+void preferences_wake_at(struct scheduler *s, const struct sched_node *node, const struct resource *room);
 void preferences_satisfy(struct scheduler *s, struct request *request, const struct sched_node *node);
 /* Whether the request may run there at all, now or after a delay. */
 bool request_accepts(const struct request *request, const struct sched_node *node);
@@ -467,14 +473,16 @@ void container_doom(struct sched_container *container, bool is_doomed);
 /* holds.c */
 struct hold *hold_add(struct scheduler *s, struct request *request, struct sched_node *node);
 void hold_drop(struct scheduler *s, struct hold *hold);
+/* The caller offers the node again. */
 void hold_claim(struct hold *hold, int32_t more);
 /* Called when the node has gained room. */
 void hold_check(struct scheduler *s, struct hold *hold);
 /* Drops the holds beyond what the request wants. */
 void holds_trim(struct scheduler *s, struct request *request);
-/* A later request is about to overtake this one, which fits nowhere. Holds a node for it if that is due.
- * False if nothing changed. */
-bool holds_defend(struct scheduler *s, struct request *request);
+/* `later` is about to take room on `node` ahead of the request, which fits nowhere. Holds room for it if that
+ * is due. False if nothing changed. */
+bool holds_defend(struct scheduler *s, struct request *request, const struct request *later,
+                  const struct sched_node *node);
 /* A hold whose request may be granted on its node now, or NULL. */
 struct hold *holds_next_ready(struct scheduler *s);
 void holds_upkeep(struct scheduler *s);

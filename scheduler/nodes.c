@@ -15,16 +15,16 @@ static int users_of(const struct scheduler *s, const struct sched_node *node,
     return node->partition->is_exclusive ? 1 : 2;
 }
 
-static void wake_for(struct scheduler *s, const struct sched_node *node)
+static void wake_for(struct scheduler *s, const struct sched_node *node, const struct resource *room)
 {
     struct sched_partition *users[2];
     for (int i = users_of(s, node, users); i-- > 0;) {
-        users[i]->no_room &= ~sizes_fitting(&s->sizes, users[i]->no_room, &node->free);
-        requests_wake_parked(s, users[i], PARKED_PICKY, node, &node->free);
-        requests_wake_parked(s, users[i], PARKED_HOLDING, node, &node->free);
+        users[i]->no_room &= ~sizes_fitting(&s->sizes, users[i]->no_room, room);
+        requests_wake_parked(s, users[i], PARKED_PICKY, node, room);
+        requests_wake_parked(s, users[i], PARKED_HOLDING, node, room);
         requests_wake_parked(s, users[i], PARKED_CROWDED, NULL, NULL);
     }
-    preferences_wake_at(s, node);
+    preferences_wake_at(s, node, room);
 }
 
 static void withdraw(struct scheduler *s, struct sched_node *node)
@@ -40,15 +40,15 @@ void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained)
     withdraw(s, node);
     if (node->hold && has_gained)
         hold_check(s, node->hold);
-    if (!node_is_offered(node))
+    if (node->is_paused)
         return;
-    struct resource least = counted(s, &s->options.minimum_allocation);
-    room_set(&node->partition->room, &s->levels, &node->in_partition, &node->free);
-    room_set(&node->shelf->room, &s->levels, &node->in_shelf, &node->free);
-    node->is_open = resource_fits(&least, &node->free);
+    struct resource least = counted(s, &s->options.minimum_allocation), room = node_room(node);
+    room_set(&node->partition->room, &s->levels, &node->in_partition, &room);
+    room_set(&node->shelf->room, &s->levels, &node->in_shelf, &room);
+    node->is_open = resource_fits(&least, &room);
     node->partition->open_nodes += node->is_open;
     if (has_gained)
-        wake_for(s, node);
+        wake_for(s, node, &room);
 }
 
 void node_take(struct scheduler *s, struct sched_node *node, const struct request *request, int times)

@@ -114,8 +114,9 @@ struct sched_node *place_find_node(const struct place *place, const struct reque
         return rack_find_node(place, request);
     struct sched_node *best = NULL;
     LIST_EACH(node, &place->members, struct sched_node, on_host) {
-        if (node_is_offered(node) && node->partition == request->seat->seat.partition &&
-            resource_fits(&request->fit, &node->free) && !app_shuns(request->app, node) &&
+        struct resource room = node_room(node);
+        if (!node->is_paused && node->partition == request->seat->seat.partition &&
+            resource_fits(&request->fit, &room) && !app_shuns(request->app, node) &&
             (!best || resource_compare(&node->free, &best->free) > 0))
             best = node;
     }

@@ -22,8 +22,7 @@ static bool is_enabled(const struct scheduler *s)
 
 static bool may_claim(struct scheduler *s, const struct request *request)
 {
-    return request->claimed < request->wanted && s->policy->is_starved(s, request->seat) &&
-           !user_would_pass_limit(s, user_of(request->seat));
+    return request->claimed < request->wanted && s->policy->is_starved(s, request->seat);
 }
 
 /* Returns the share that this dooms, or -1 if the node cannot give one more. */
@@ -52,7 +51,7 @@ static void review(struct scheduler *s, struct hold *hold)
     if (hold->claimed == 0)
         hold_drop(s, hold);
     else
-        hold_check(s, hold);
+        node_offer(s, hold->node, true);
 }
 
 /* False if the plan had no room for them all. */
@@ -154,9 +153,10 @@ static bool claim_node(struct scheduler *s, struct request *request, int *visits
         hold_drop(s, hold);
         return false;
     }
-    /* The node is held now, so take what else it has to give in the same warning. */
+    /* A node has one hold, so take what else it has to give under the same warning. */
     while (node->partition->round_budget > 0 && may_claim(s, request) && has_more_tasks_to_give(s, hold))
         spend(node->partition, claim_one(s, hold, false));
+    node_offer(s, node, true);
     return true;
 }
 
@@ -182,17 +182,28 @@ static bool serve_app(struct scheduler *s, struct app_seat *app, int *visits)
     return true;
 }
 
+/* No user fills more than half of the list. */
+static int list_apps(const struct seat *user, struct app_seat **listed, int count)
+{
+    const struct bidder *app = lineup_first(&user->lineup, ALL_SIZES);
+    for (int i = 0; app && i < APPS_PER_LEAF / 2 && count < APPS_PER_LEAF;
+         i++, app = lineup_next(app, ALL_SIZES))
+        listed[count++] = as_app(CONTAINER_OF(app, struct seat, bidder));
+    return count;
+}
+
 static void serve_leaf(struct scheduler *s, const struct seat *leaf, int *visits)
 {
     int apps = 0, failures = 0;
     /* Claims change no rank, but a hold that gives way wakes others, so the applications are listed first. */
     struct app_seat *listed[APPS_PER_LEAF];
     for (const struct bidder *user = lineup_first(&leaf->lineup, ALL_SIZES); user && apps < APPS_PER_LEAF;
-         user = lineup_next(user, ALL_SIZES)) {
-        const struct bidder *app = lineup_first(&CONTAINER_OF(user, struct seat, bidder)->lineup, ALL_SIZES);
-        for (int i = 0; app && i < APPS_PER_LEAF / 2 && apps < APPS_PER_LEAF;
-             i++, app = lineup_next(app, ALL_SIZES))
-            listed[apps++] = as_app(CONTAINER_OF(app, struct seat, bidder));
+         user = lineup_next(user, ALL_SIZES))
+        apps = list_apps(CONTAINER_OF(user, struct seat, bidder), listed, apps);
+    /* A user at the limit can still trade between their own applications. */
+    LIST_EACH(user, &as_queue(leaf)->limited_users, struct user_seat, in_limited) {
+        if (as_queue(leaf)->queue->spec->preempts_within)
+            apps = list_apps(&user->seat, listed, apps);
     }
     for (int i = 0; i < apps && failures < FAILURES_PER_LEAF; i++)
         failures += !serve_app(s, listed[i], visits);

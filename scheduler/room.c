@@ -113,14 +113,19 @@ struct resource room_most(const struct room_index *index)
     return index->root ? level_of(index->root)->most : (struct resource){{0}};
 }
 
+int room_first_short(const struct resource *room, const struct resource *size)
+{
+    int i = 0;
+    while (i < RESOURCE_MAX && size->amount[i] <= room->amount[i])
+        i++;
+    return i;
+}
+
 static void count_below(const struct treap *node, const struct resource *size,
                         int32_t counts[RESOURCE_MAX + 1])
 {
     for (; node; node = node->child[0]) {
-        int i = 0;
-        while (i < RESOURCE_MAX && size->amount[i] <= level_of(node)->room.amount[i])
-            i++;
-        counts[i] += level_of(node)->count;
+        counts[room_first_short(&level_of(node)->room, size)] += level_of(node)->count;
         count_below(node->child[1], size, counts);
     }
 }

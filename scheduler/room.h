@@ -38,7 +38,8 @@ struct room_entry *room_find(const struct room_index *index, const struct resour
 struct resource room_most(const struct room_index *index);
 /* Whether no other entry has the same room. */
 bool room_is_alone(const struct room_entry *entry);
-/* Adds each entry to the count of the first resource in which it is short of `size`, or else to the last
- * count. */
+/* The first resource in which `room` is short of `size`, or RESOURCE_MAX. */
+int room_first_short(const struct resource *room, const struct resource *size);
+/* Adds each entry to the count at its room_first_short. */
 void room_count(const struct room_index *index, const struct resource *size,
                 int32_t counts[RESOURCE_MAX + 1]);

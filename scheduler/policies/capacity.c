@@ -246,6 +246,12 @@ static bool may_trade_within_queue(const struct scheduler *s, const struct trade
 
 static bool may_trade(struct scheduler *s, const struct trade *trade)
 {
+    const struct user_seat *user = user_of(trade->claimant);
+    if (user != user_of(trade->victim)) {
+        struct resource limit = user_limit(s, user).limit;
+        if (projected_with(s, &user->seat, trade->wanted, -1) >= dominant_of(s, user->seat.partition, &limit))
+            return false;
+    }
     return leaf_of(trade->victim) == leaf_of(trade->claimant) ? may_trade_within_queue(s, trade)
                                                               : may_trade_between_queues(s, trade);
 }
