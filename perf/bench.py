@@ -31,10 +31,13 @@ class Workload:
     containers_per_node: int = 16
     apps: int = 100
     blocked_apps: int = 0
+    queues: int = 0
     asks_per_second: int = 50
     stock_warm_up_ms: int = 25000
     steady_ms: int = 10000
 
+
+_STAGE_MS, _SUBMISSION_MS = 120000, 100
 
 QUICK = Workload(rounds=1, nodes=200, apps=10, asks_per_second=10, stock_warm_up_ms=1000, steady_ms=2000)
 
@@ -77,6 +80,8 @@ def _generator_command(contender: Contender, workload: Workload, rm: stock.Daemo
         f"--containers-per-node={workload.containers_per_node}",
         f"--apps={workload.apps}",
         f"--blocked-apps={workload.blocked_apps}",
+        f"--queues={','.join(contenders.leaf_names(workload.queues))}",
+        f"--timeout-ms={_STAGE_MS + _SUBMISSION_MS * workload.blocked_apps}",
         "--skip-teardown",
         *_phases(contender, workload),
     ]
@@ -156,6 +161,8 @@ def _parse_arguments() -> tuple[Workload, Path, bool]:
     workload = dataclasses.replace(QUICK if arguments.quick else Workload(), **given)
     if workload.rounds < 1 or workload.asks_per_second * (workload.steady_ms // 2) < 1000:
         parser.error("there must be a round, and an ask in each measured phase")
+    if workload.queues < 0:
+        parser.error("--queues cannot be negative")
     return workload, arguments.json, arguments.quick
 
 
@@ -169,7 +176,10 @@ def main() -> None:
         print("bench: the generator shares the only core, which lengthens every latency", file=sys.stderr)
     machine = _machine(cpus)
 
-    everyone = [*contenders.STOCK_MODES, contenders.HEDDLE]
+    everyone = [
+        contenders.with_queues(contender, workload.queues)
+        for contender in (*contenders.STOCK_MODES, contenders.HEDDLE)
+    ]
     runs: dict[str, list[Json]] = {contender.name: [] for contender in everyone}
     for number in range(workload.rounds):
         # Each round starts with another contender, so that drift in the machine favours none.

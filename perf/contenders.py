@@ -1,6 +1,8 @@
 """The ResourceManagers that the benchmark compares: their settings, and how to start and inspect them."""
 
 import contextlib
+import dataclasses
+import math
 import os
 import re
 import socket
@@ -19,8 +21,8 @@ COLLECTOR = r"VM Thread"
 
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 20
-_CAPACITY = "yarn.scheduler.capacity."
-_ADDRESS_KEYS = tuple(
+CAPACITY = "yarn.scheduler.capacity."
+ADDRESS_KEYS = tuple(
     f"yarn.resourcemanager.{key}" for key in ("address", "scheduler.address", "resource-tracker.address")
 )
 
@@ -36,11 +38,11 @@ _JVM_FLAGS = (
 )
 
 _STOCK_SETTINGS: stock.Settings = {
-    f"{_CAPACITY}per-node-heartbeat.multiple-assignments-enabled": True,
+    f"{CAPACITY}per-node-heartbeat.multiple-assignments-enabled": True,
     # The default of 1 would undo multiple assignment. Without a limit, half the nodes would be filled
     # to the brim, and an ask would then wait out their heartbeats.
-    f"{_CAPACITY}per-node-heartbeat.maximum-offswitch-assignments": 8,
-    f"{_CAPACITY}maximum-applications": 100000,
+    f"{CAPACITY}per-node-heartbeat.maximum-offswitch-assignments": 8,
+    f"{CAPACITY}maximum-applications": 100000,
 }
 
 
@@ -60,21 +62,54 @@ STOCK_MODES = (
     Contender("stock, heartbeat-driven", _STOCK_SETTINGS, _JVM_FLAGS),
     Contender(
         "stock, asynchronous",
-        {**_STOCK_SETTINGS, f"{_CAPACITY}schedule-asynchronously.enable": True},
+        {**_STOCK_SETTINGS, f"{CAPACITY}schedule-asynchronously.enable": True},
         _JVM_FLAGS,
     ),
 )
+
+
+def leaf_names(queues: int) -> list[str]:
+    return [f"q{number}" for number in range(queues)] or ["default"]
+
+
+def with_queues(contender: Contender, queues: int) -> Contender:
+    """Adds a Capacity file of that many equal leaves, under about as many parents as each has children."""
+    if queues == 0:
+        return contender
+    leaves, parents = leaf_names(queues), math.isqrt(queues)
+    tree: dict[str, object] = {
+        "root.queues": ",".join(f"p{number}" for number in range(parents)),
+        "maximum-applications": 100000,
+    }
+    for number in range(parents):
+        parent, children = f"root.p{number}", leaves[number::parents]
+        tree |= {f"{parent}.queues": ",".join(children), f"{parent}.capacity": f"{len(children)}w"}
+        for leaf in children:
+            # No limit may bind: every application is to run, and a few leaves hold all the containers.
+            own = {
+                "capacity": "1w",
+                "user-limit-factor": -1,
+                "maximum-am-resource-percent": 1,
+                "maximum-applications": 100000,
+            }
+            tree |= {f"{parent}.{leaf}.{key}": value for key, value in own.items()}
+    settings = {**contender.settings, **{CAPACITY + key: value for key, value in tree.items()}}
+    return dataclasses.replace(contender, settings=settings)
+
+
+def hosts_flag(directory: Path) -> str:
+    """With this flag a JVM never waits for a name server."""
+    hosts = directory / "hosts"
+    hosts.write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
+    return f"-Djdk.net.hosts.file={hosts}"
 
 
 def start(contender: Contender, directory: Path, cpu: int) -> contextlib.AbstractContextManager[stock.Daemon]:
     """Heddle is on `cpu` from the start. Stock may compile on every core until the caller pins it."""
     directory.mkdir()
     if not contender.is_stock:
-        return _heddle_rm(directory, contender.settings, cpu)
-    # With this file the JVM never waits for a name server.
-    hosts = directory / "hosts"
-    hosts.write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
-    flags = (*contender.jvm_flags, f"-Djdk.net.hosts.file={hosts}")
+        return heddle_rm(directory, contender.settings, cpu)
+    flags = (*contender.jvm_flags, hosts_flag(directory))
     return stock.resource_manager(directory, contender.settings, jvm_flags=flags)
 
 
@@ -84,17 +119,20 @@ def _accepts(address: tuple[str, int]) -> bool:
 
 
 @contextlib.contextmanager
-def _heddle_rm(directory: Path, settings: stock.Settings, cpu: int) -> Iterator[stock.Daemon]:
+def heddle_rm(directory: Path, settings: stock.Settings, cpu: int | None = None) -> Iterator[stock.Daemon]:
     """heddle-rm on free loopback ports, entered once it listens. It must stop cleanly afterwards."""
     conf_dir, log = directory / "conf", directory / "daemon.log"
-    stock.write_site(conf_dir / "yarn-site.xml", {**stock.free_addresses(*_ADDRESS_KEYS), **settings})
+    stock.write_site(conf_dir / "yarn-site.xml", {**stock.free_addresses(*ADDRESS_KEYS), **settings})
+    if queues := {key: value for key, value in settings.items() if key.startswith(CAPACITY)}:
+        stock.write_site(conf_dir / "capacity-scheduler.xml", queues)
     with log.open("wb") as output:
-        command = ["taskset", "--cpu-list", str(cpu), str(BIN / "heddle-rm"), "--conf", str(conf_dir)]
+        pinning = [] if cpu is None else ["taskset", "--cpu-list", str(cpu)]
+        command = [*pinning, str(BIN / "heddle-rm"), "--conf", str(conf_dir)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         rm = stock.Daemon(process.pid, conf_dir, log)
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while not all(_accepts(rm.address(key)) for key in _ADDRESS_KEYS):
+        while not all(_accepts(rm.address(key)) for key in ADDRESS_KEYS):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"heddle-rm did not start:\n{log.read_text()}")
             time.sleep(0.02)

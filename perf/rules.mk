@@ -1,7 +1,8 @@
 # The load generator and the benchmark.
 
 LOAD := $(BUILD)/bin/heddle-load
-BENCH = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m perf.bench
+RUN_MODULE = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m
+BENCH = $(RUN_MODULE) perf.bench
 
 uses_perf := perf io proto common
 $(call libraries,perf): $(call objects,perf)
@@ -15,7 +16,7 @@ $(BUILD)/bin/heddle-scale: $(BUILD)/obj/perf/scale/main.o $(call libraries,sched
 
 test-e2e: $(LOAD)
 
-.PHONY: bench bench-scale bench-quick bench-tools
+.PHONY: bench bench-locality bench-scale bench-quick bench-tools
 
 bench-tools: $(LOAD) $(BUILD)/bin/heddle-rm test-tools
 	@tests/compat/fetch.sh hadoop
@@ -26,5 +27,19 @@ bench: bench-tools ## Measure the ResourceManager beside stock YARN's (8 minutes
 bench-quick: bench-tools ## Only prove that the benchmark runs (a minute)
 	@$(BENCH) --quick --json $(BUILD)/bench-quick.json $(BENCH_FLAGS)
 
+bench-locality: bench-tools ## Compare the share of tasks that run beside their data with stock YARN's (2 minutes)
+	@$(RUN_MODULE) perf.locality
+
 bench-scale: $(BUILD)/bin/heddle-scale ## Measure the scheduler alone, up to 100,000 nodes and 2 million containers
 	@set -e; for nodes in 1000 10000 100000; do $< $$nodes; done
+
+.PHONY: test-differential test-differential-few differential-seeds
+
+test-differential: bench-tools ## Compare each queue's and user's share with stock YARN's, in 60 scenarios (4 minutes)
+	$(PYTEST) tests/differential
+
+test-differential-few: bench-tools
+	$(PYTEST) $(foreach case,capacity-1 capacity-2 fair-1 fair-2,'tests/differential/test_shares.py::test_shares_agree[$(case)]')
+
+differential-seeds: bench-tools ## Choose those scenarios anew, after a change to their generator
+	@$(RUN_MODULE) tests.differential.choose_seeds

@@ -1,6 +1,6 @@
 #include "perf/load/apps.h"
 
-#include "proto/client.pb-c.h"
+#include "perf/load/messages.h"
 #include "proto/convert.h"
 
 enum { REPORT_POLL_MS = 20 };
@@ -79,17 +79,9 @@ static void on_new_id(void *context, const struct rpc_result *result)
         return;
     app->id = app_id_from_wire(reply->application_id);
 
-    Pb__ContainerLaunchContext nothing_to_launch = PB__CONTAINER_LAUNCH_CONTEXT__INIT;
-    Pb__ApplicationSubmissionContext submission = PB__APPLICATION_SUBMISSION_CONTEXT__INIT;
-    submission.application_id = reply->application_id;
-    submission.application_name = "heddle-load";
-    submission.queue = (char *)options->queues[(size_t)(app - apps->app) % options->queue_count];
-    submission.am_container_spec = &nothing_to_launch;
-    PB_SET(&submission, unmanaged_am, true);
-    PB_SET(&submission, maxappattempts, 1);
-    Pb__SubmitApplicationRequest request = PB__SUBMIT_APPLICATION_REQUEST__INIT;
-    request.application_submission_context = &submission;
-    run_call(apps->run, apps->client, "submitApplication", &request.base,
+    struct submission submission;
+    const char *queue = options->queues[(size_t)(app - apps->app) % options->queue_count];
+    run_call(apps->run, apps->client, "submitApplication", messages_submission(&submission, app->id, queue),
              &pb__submit_application_response__descriptor, on_submitted, app);
 }
 

@@ -80,6 +80,17 @@ void containers_start(struct containers *containers, struct container_id id, con
     resource_add(&containers->used, size, 1);
 }
 
+void containers_stop(struct containers *containers, struct container_id id)
+{
+    LIST_EACH(container, &containers->all, struct container, link) {
+        if (!container_id_equal(container->status.id, id))
+            continue;
+        set_status(container, CONTAINER_EXIT_STOPPED_BY_RM);
+        resource_add(&containers->used, &container->status.size, -1);
+        container->status.size = (struct resource){{0}};
+    }
+}
+
 static void container_kill(struct container *container, int32_t exit_status)
 {
     struct run *run = container->owner->run;

@@ -25,6 +25,8 @@ void containers_fini(struct containers *containers);
 /* It exits with zero after `run_ms`, unless that is RUNS_FOR_EVER. */
 void containers_start(struct containers *containers, struct container_id id, const struct resource *size,
                       int64_t run_ms);
+/* For one that its ApplicationMaster releases: its room is free at once, and the next heartbeat tells. */
+void containers_stop(struct containers *containers, struct container_id id);
 /* Kills those that a heartbeat's reply names. */
 void containers_clean_up(struct containers *containers, const Pb__NodeHeartbeatResponse *orders);
 /* Appends what the next heartbeat says: as in stock, each running container every time and each exit once.

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "perf/load/scenario.h"
+#include "perf/load/script/play.h"
 
 enum { SPARE_DESCRIPTORS = 32 };
 
@@ -33,7 +34,8 @@ int main(int argc, char **argv)
     struct error err;
     int rc = options_parse(&options, argc, argv, &err);
     int status = rc < 0 ? 2 : 0;
-    if (rc == 0 && (raise_descriptor_limit(&options, &err) < 0 || scenario_run(&options, &err) < 0))
+    if (rc == 0 && (raise_descriptor_limit(&options, &err) < 0 ||
+                    (options.script ? script_play : scenario_run)(&options, &err) < 0))
         status = 1;
     if (status != 0)
         fprintf(stderr, "heddle-load: %s\n", err.text);

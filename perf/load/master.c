@@ -2,11 +2,11 @@
 
 #include "common/clock.h"
 #include "common/table.h"
+#include "perf/load/messages.h"
 #include "proto/convert.h"
-#include "proto/master.pb-c.h"
 
-/* Spark's defaults, and the priority of its default resource profile. */
-enum { FIRST_POLL_MS = 200, IDLE_POLL_MS = 3000, PRIORITY = 0, FINISH_RETRY_MS = 100 };
+/* Spark's defaults. */
+enum { FIRST_POLL_MS = 200, IDLE_POLL_MS = 3000, FINISH_RETRY_MS = 100 };
 
 struct ask {
     struct list link;
@@ -79,7 +79,7 @@ static void take_grant(struct master *master, const Pb__Container *container)
     else if (resource_from_wire(container->resource, &resource_types_basic, &size, NULL) < 0 ||
              !resource_fits(&run->options->container_size, &size))
         fault = "is smaller than what was asked for";
-    else if (!container->priority || container->priority->priority != PRIORITY)
+    else if (!container->priority || container->priority->priority != ASK_PRIORITY)
         fault = "has the wrong priority";
     else if (!container->container_token || container->container_token->password.len == 0)
         fault = "has no signed token";
@@ -161,31 +161,6 @@ static void on_allocated(void *context, const struct rpc_result *result)
     schedule_next_call(master);
 }
 
-static void add_request(Pb__AllocateRequest *request, const struct resource *size, const char *place,
-                        int64_t count, bool may_use_place, struct arena *arena)
-{
-    struct {
-        Pb__ResourceRequest ask;
-        Pb__Priority priority;
-        Pb__Resource size;
-        Pb__ExecutionTypeRequest type;
-    } *wire = arena_alloc(arena, sizeof(*wire));
-    if (!wire)
-        return;
-    pb__resource_request__init(&wire->ask);
-    wire->ask.priority = wire_priority(&wire->priority, PRIORITY);
-    wire->ask.resource_name = (char *)place;
-    wire->ask.capability = wire_resource_in_full(&wire->size, &resource_types_basic, size, arena);
-    PB_SET(&wire->ask, num_containers, (int32_t)count);
-    PB_SET(&wire->ask, relax_locality, may_use_place);
-    pb__execution_type_request__init(&wire->type);
-    PB_SET(&wire->type, execution_type, PB__EXECUTION_TYPE__GUARANTEED);
-    PB_SET(&wire->type, enforce_execution_type, false);
-    wire->ask.execution_type_request = &wire->type;
-    PB_SET(&wire->ask, allocation_request_id, 0);
-    request->ask[request->n_ask++] = &wire->ask;
-}
-
 static void allocate(struct master *master)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -199,15 +174,15 @@ static void allocate(struct master *master)
 
     struct ask *ask = first_ask(master);
     if (master->options.blocked && master->response_id == 0) {
-        add_request(&request, size, ABSENT_HOST, 1, true, &arena);
-        add_request(&request, size, "/default-rack", 1, false, &arena);
-        add_request(&request, size, "*", 1, false, &arena);
+        messages_add_ask(&request, size, ABSENT_HOST, 1, true, &arena);
+        messages_add_ask(&request, size, "/default-rack", 1, false, &arena);
+        messages_add_ask(&request, size, "*", 1, false, &arena);
     } else if (ask && !ask->sent) {
-        add_request(&request, size, "*", ask->missing, true, &arena);
+        messages_add_ask(&request, size, "*", ask->missing, true, &arena);
         ask->sent = true;
         master->backoff_ms = FIRST_POLL_MS;
     } else if (master->owes_zero) {
-        add_request(&request, size, "*", 0, true, &arena);
+        messages_add_ask(&request, size, "*", 0, true, &arena);
     }
     master->owes_zero = false;
     if (arena.failed)
@@ -319,10 +294,7 @@ struct master *master_new(const struct master_options *options, const Pb__Token 
         .poll.on_due = on_poll,
         .backoff_ms = FIRST_POLL_MS,
     };
-    Pb__RegisterApplicationMasterRequest request = PB__REGISTER_APPLICATION_MASTER_REQUEST__INIT;
-    request.host = "127.0.0.1";
-    PB_SET(&request, rpc_port, -1);
-    request.tracking_url = "";
+    Pb__RegisterApplicationMasterRequest request = messages_registration();
     run_call(master->run, master->rm, "registerApplicationMaster", &request.base,
              &pb__register_application_master_response__descriptor, on_registered, master);
     return master;

@@ -14,6 +14,7 @@
 struct node {
     struct nodes *all;
     char host[INET_ADDRSTRLEN];
+    struct resource size;
     struct rpc_client *rm;
     struct master_key container_key, nm_key;
     int32_t response_id;
@@ -172,6 +173,15 @@ static void on_beat(struct loop_timer *timer)
     loop_timer_start_at_ns(run->loop, timer, node->beat_ns);
 }
 
+static void start_beating(struct node *node)
+{
+    struct nodes *nodes = node->all;
+    int64_t interval_ns = nodes->run->options->heartbeat_ms * NS_PER_MS;
+    int64_t slot_ns = nodes->epoch_ns + interval_ns / nodes->count * (node - nodes->node);
+    node->beat_ns = slot_ns + (clock_monotonic_ns() - slot_ns + interval_ns) / interval_ns * interval_ns;
+    loop_timer_start_at_ns(nodes->run->loop, &node->beat, node->beat_ns);
+}
+
 static void register_next(struct nodes *nodes);
 
 static void on_registered(void *context, const struct rpc_result *result)
@@ -187,24 +197,64 @@ static void on_registered(void *context, const struct rpc_result *result)
     take_key(node, &node->nm_key, reply->nm_token_master_key);
     node->accepts_changes_only = reply->accepts_changes_only;
     node->registered = true;
-
-    int64_t interval_ns = nodes->run->options->heartbeat_ms * NS_PER_MS;
-    int64_t slot_ns = nodes->epoch_ns + interval_ns / nodes->count * (node - nodes->node);
-    node->beat_ns = slot_ns + (clock_monotonic_ns() - slot_ns + interval_ns) / interval_ns * interval_ns;
-    loop_timer_start_at_ns(nodes->run->loop, &node->beat, node->beat_ns);
+    if (nodes->run->options->script)
+        return;
+    start_beating(node);
     register_next(nodes);
 }
 
-static void register_next(struct nodes *nodes)
+static void send_registration(struct node *node, const struct resource *size)
 {
-    if (nodes->next == nodes->count)
-        return;
-    struct node *node = &nodes->node[nodes->next++];
-    const struct resource *size = &nodes->run->options->node_size;
+    struct nodes *nodes = node->all;
+    node->size = *size;
     struct heartbeat status = describe(node);
     heartbeat_put_registration(&nodes->request, &status, &(struct registration){nodes->port, *size, *size});
     node->rm = run_connect(nodes->run, RM_SERVICE_TRACKER, NULL);
     send_request(node, "registerNodeManager", &pb__register_node_manager_response__descriptor, on_registered);
+}
+
+static void register_next(struct nodes *nodes)
+{
+    if (nodes->next < nodes->count)
+        send_registration(&nodes->node[nodes->next++], &nodes->run->options->node_size);
+}
+
+void nodes_add(struct nodes *nodes, const struct resource *size)
+{
+    struct node *node = &nodes->node[nodes->next++];
+    send_registration(node, size);
+    while (!node->registered && !nodes->run->failure.code)
+        loop_turn(nodes->run->loop, -1);
+}
+
+void nodes_beat_in_turn(struct nodes *nodes)
+{
+    for (struct node *node = nodes->node; node < nodes->node + nodes->next && !nodes->run->failure.code;
+         node++) {
+        want_heartbeat(node, clock_monotonic_ns());
+        while (node->sent_due_ns && !nodes->run->failure.code)
+            loop_turn(nodes->run->loop, -1);
+    }
+}
+
+void nodes_set_beating(struct nodes *nodes, bool is_on)
+{
+    for (struct node *node = nodes->node; node < nodes->node + nodes->next; node++) {
+        if (is_on)
+            start_beating(node);
+        else
+            loop_timer_cancel(nodes->run->loop, &node->beat);
+    }
+}
+
+const char *nodes_host(const struct nodes *nodes, int64_t index)
+{
+    return nodes->node[index].host;
+}
+
+void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_id id)
+{
+    containers_stop(&nodes->node[index].containers, id);
 }
 
 void nodes_register(struct nodes *nodes)
@@ -244,18 +294,28 @@ static bool has_host(const void *node, const void *host)
     return strcmp(((const struct node *)node)->host, host) == 0;
 }
 
+int64_t nodes_find(const struct nodes *nodes, const Pb__NodeId *node_id)
+{
+    if (!node_id || !node_id->host || node_id->port != nodes->port)
+        return -1;
+    const struct node *node =
+        table_find(&nodes->by_host, hash_string(node_id->host), has_host, node_id->host);
+    return node ? node - nodes->node : -1;
+}
+
 void nodes_start_container(struct nodes *nodes, const Pb__NodeId *node_id, struct container_id id,
                            const struct resource *size, int64_t run_ms)
 {
     struct run *run = nodes->run;
     const char *host = node_id && node_id->host ? node_id->host : "";
-    struct node *node = table_find(&nodes->by_host, hash_string(host), has_host, host);
-    if (!node || !node_id || node_id->port != nodes->port) {
+    int64_t index = nodes_find(nodes, node_id);
+    if (index < 0) {
         run_fail(run, "%s is on \"%s\", which is not a node of this run", container_id_text(id).text, host);
         return;
     }
+    struct node *node = &nodes->node[index];
     containers_start(&node->containers, id, size, run_ms);
-    if (!resource_fits(&node->containers.used, &run->options->node_size))
+    if (!resource_fits(&node->containers.used, &node->size))
         run_fail(run, "%s overfills node %s, which now holds %s", container_id_text(id).text, host,
                  resource_text(&resource_types_basic, &node->containers.used).text);
 }

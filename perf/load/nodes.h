@@ -30,5 +30,15 @@ struct nodes_census nodes_census(const struct nodes *nodes);
 void nodes_start_container(struct nodes *nodes, const Pb__NodeId *node_id, struct container_id id,
                            const struct resource *size, int64_t run_ms);
 
+/* For a script, whose nodes join one by one and heartbeat when told to. The first two wait for the replies.
+ */
+void nodes_add(struct nodes *nodes, const struct resource *size);
+void nodes_beat_in_turn(struct nodes *nodes);
+void nodes_set_beating(struct nodes *nodes, bool is_on);
+void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_id id);
+/* The index of a node, or -1. */
+int64_t nodes_find(const struct nodes *nodes, const Pb__NodeId *node_id);
+const char *nodes_host(const struct nodes *nodes, int64_t index);
+
 /* A host name that no node has. */
 #define ABSENT_HOST "127.255.255.254"

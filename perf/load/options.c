@@ -10,6 +10,7 @@ enum { DAY_MS = 86400000 };
 
 static const char usage[] =
     "Usage: heddle-load --conf DIR [OPTION]... --phase SPEC...\n"
+    "   or: heddle-load --conf DIR [--timeout-ms N] [--allow-remote] --script FILE\n"
     "Plays many NodeManagers and ApplicationMasters against a ResourceManager, Heddle's or stock\n"
     "YARN's, that has no other nodes. Prints a line of JSON for each stage; the last is the report.\n"
     "\n"
@@ -20,6 +21,7 @@ static const char usage[] =
     "      asks=N                 asks a second, over all applications (50)\n"
     "      poll=spark|MS          how an unmet ask is polled (spark: after 200 ms, doubling to 3 s)\n"
     "      heartbeat=stock|short  as a stock NodeManager's, or in Heddle's shorter form (stock)\n"
+    "  --script FILE              play these steps instead, and report who holds what\n"
     "  --nodes N                  (100)\n"
     "  --node-mb N                (131072)\n"
     "  --node-vcores N            (32)\n"
@@ -107,7 +109,7 @@ static int read_cluster(struct options *options, const char *dir, bool allow_rem
     int rc = config_load_dir(options->config, dir, err);
     if (rc < 0)
         return rc;
-    for (enum rm_service service = 0; service < RM_SERVICE_COUNT; service++) {
+    for (enum rm_service service = 0; service <= RM_SERVICE_TRACKER; service++) {
         const char *key = rm_service_addresses[service].key;
         /* Without this, a mistyped folder would aim the load at whatever has YARN's usual ports. */
         if (!config_has(options->config, key) &&
@@ -178,10 +180,11 @@ static int parse_flags(struct options *o, struct words *words, int argc, char **
         {"--rm-pid", &o->rm_pid, 0, 1, INT32_MAX},
         {"--timeout-ms", &o->timeout_ms, 120000, 1, DAY_MS},
     };
-    struct option flags[ARRAY_LEN(numbers) + 7] = {
+    struct option flags[ARRAY_LEN(numbers) + 8] = {
         [ARRAY_LEN(numbers)] = {"conf", required_argument, NULL, 'c'},
         {"phase", required_argument, NULL, 'p'},
         {"queues", required_argument, NULL, 'q'},
+        {"script", required_argument, NULL, 'f'},
         {"skip-teardown", no_argument, NULL, 's'},
         {"allow-remote", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
@@ -192,7 +195,10 @@ static int parse_flags(struct options *o, struct words *words, int argc, char **
     }
 
     int rc = 0;
+    const char *load_flag = NULL; /* One that only phases heed. */
     for (int flag, at; rc == 0 && (flag = getopt_long(argc, argv, ":", flags, &at)) != -1;) {
+        if (strchr("pqs", flag) || (flag == 'n' && numbers[at].value != &o->timeout_ms))
+            load_flag = flags[at].name;
         if (flag == 'n')
             rc = parse_number(numbers[at].name, optarg, numbers[at].min, numbers[at].max, numbers[at].value,
                               err);
@@ -200,6 +206,8 @@ static int parse_flags(struct options *o, struct words *words, int argc, char **
             words->conf_dir = optarg;
         else if (flag == 'q')
             words->queues = optarg;
+        else if (flag == 'f')
+            o->script = optarg;
         else if (flag == 'r')
             words->allow_remote = true;
         else if (flag == 's')
@@ -212,6 +220,8 @@ static int parse_flags(struct options *o, struct words *words, int argc, char **
         else if ((rc = add_phase(o, optarg, err)) < 0)
             error_prefix(err, "--phase");
     }
+    if (rc == 0 && o->script && load_flag)
+        return error_set(err, -EINVAL, "--%s does not go with --script; see --help", load_flag);
     if (rc == 0 && optind < argc)
         return error_set(err, -EINVAL, "%s is not an option; see --help", argv[optind]);
     return rc;
@@ -228,8 +238,8 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         fputs(usage, stdout);
     if (rc != 0)
         return rc;
-    if (!words.conf_dir || options->phase_count == 0)
-        return error_set(err, -EINVAL, "--conf and --phase are needed; see --help");
+    if (!words.conf_dir || (options->phase_count == 0 && !options->script))
+        return error_set(err, -EINVAL, "--conf and --phase are needed, or --conf and --script; see --help");
     rc = check_room(options, err);
     if (rc == 0)
         rc = read_cluster(options, words.conf_dir, words.allow_remote, err);

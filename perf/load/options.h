@@ -21,6 +21,7 @@ struct options {
     struct endpoint rm[RM_SERVICE_COUNT];
     int64_t heartbeat_ms;
     const char *user;
+    const char *script; /* A file to play in place of the phases, or NULL. */
 
     int64_t nodes, containers_per_node;
     struct resource node_size, container_size;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -69,7 +68,7 @@ struct sample report_sample(struct run *run)
     return sample;
 }
 
-/* Takes both. Without memory for either, the result is NULL, which travels up to print_line. */
+/* Takes both. Without memory for either, the result is NULL, which travels up to report_line. */
 static json_t *with(json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new(object, key, value) == 0)
@@ -78,7 +77,7 @@ static json_t *with(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
-static void print_line(struct run *run, json_t *line)
+void report_line(struct run *run, json_t *line)
 {
     if (!line)
         run_fail(run, "out of memory");
@@ -128,7 +127,7 @@ static json_t *phase_json(const struct options *options, const struct phase *pha
 void report_stage(struct run *run, const char *stage, const struct phase *phase)
 {
     json_t *line = with(json_object(), "stage", json_string(stage));
-    print_line(run, phase ? with(line, "name", json_string(phase->name)) : line);
+    report_line(run, phase ? with(line, "name", json_string(phase->name)) : line);
 }
 
 void report_result(struct run *run, const struct phase_record *phases, const struct tally *total)
@@ -144,5 +143,5 @@ void report_result(struct run *run, const struct phase_record *phases, const str
     json_t *line = with(json_object(), "stage", json_string("done"));
     line = with(line, "io", json_string(loop_backend_name(run->loop)));
     line = with(line, "phases", list);
-    print_line(run, with(line, "total", with_tally(json_object(), total)));
+    report_line(run, with(line, "total", with_tally(json_object(), total)));
 }

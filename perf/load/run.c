@@ -1,9 +1,11 @@
 #include "perf/load/run.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 
 #include "common/clock.h"
+#include "proto/client.pb-c.h"
 #include "proto/protocols.h"
 
 void run_fail(struct run *run, const char *format, ...)
@@ -19,6 +21,12 @@ void run_fail(struct run *run, const char *format, ...)
 
 struct rpc_client *run_connect(struct run *run, enum rm_service service, const Pb__Token *token)
 {
+    return run_connect_as(run, service, run->options->user, token);
+}
+
+struct rpc_client *run_connect_as(struct run *run, enum rm_service service, const char *user,
+                                  const Pb__Token *token)
+{
     static const char *const protocols[RM_SERVICE_COUNT] = {
         [RM_SERVICE_CLIENT] = PROTOCOL_CLIENT,
         [RM_SERVICE_SCHEDULER] = PROTOCOL_MASTER,
@@ -27,7 +35,7 @@ struct rpc_client *run_connect(struct run *run, enum rm_service service, const P
     struct rpc_client_options options = {
         .server = run->options->rm[service],
         .protocol = protocols[service],
-        .user = run->options->user,
+        .user = user,
         .timeout_ms = run->options->timeout_ms,
     };
     if (token) {
@@ -52,6 +60,32 @@ void *run_response(struct run *run, const struct rpc_result *result, const char 
     if (result->status < 0)
         run_fail(run, "%s: %s: %s", who, method, result->message);
     return result->status < 0 ? NULL : result->response;
+}
+
+void *run_call_wait(struct run *run, struct rpc_client *client, const char *who, const char *method,
+                    const ProtobufCMessage *request, const ProtobufCMessageDescriptor *response,
+                    struct arena *arena)
+{
+    if (arena->failed)
+        run_fail(run, "out of memory");
+    if (run->failure.code)
+        return NULL;
+    struct rpc_result result;
+    rpc_client_call_wait(client, method, request, response, arena, &result);
+    return run_response(run, &result, who, method);
+}
+
+void run_expect_nodes(struct run *run, struct rpc_client *client, int64_t expected, const char *when)
+{
+    AUTO_ARENA struct arena arena = {0};
+    Pb__GetClusterMetricsRequest request = PB__GET_CLUSTER_METRICS_REQUEST__INIT;
+    const Pb__GetClusterMetricsResponse *reply =
+        run_call_wait(run, client, "client", "getClusterMetrics", &request.base,
+                      &pb__get_cluster_metrics_response__descriptor, &arena);
+    int active = reply && reply->cluster_metrics ? reply->cluster_metrics->num_active_nms : 0;
+    if (reply && active != expected)
+        run_fail(run, "the ResourceManager must have %" PRId64 " active nodes %s, and has %d", expected, when,
+                 active);
 }
 
 void tally_time_since(struct tally *tally, enum latency latency, int64_t due_ns)

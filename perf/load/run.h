@@ -53,10 +53,18 @@ void run_fail(struct run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These fail the run when they fail. `token` may be NULL, and so may `client`, after such a failure. */
 struct rpc_client *run_connect(struct run *run, enum rm_service service, const Pb__Token *token);
+struct rpc_client *run_connect_as(struct run *run, enum rm_service service, const char *user,
+                                  const Pb__Token *token);
 void run_call(struct run *run, struct rpc_client *client, const char *method, const ProtobufCMessage *request,
               const ProtobufCMessageDescriptor *response, rpc_done_fn *on_done, void *context);
 /* The response, or NULL. `who` and `method` are for the message. */
 void *run_response(struct run *run, const struct rpc_result *result, const char *who, const char *method);
+/* Both in one, which turns the loop meanwhile. Does nothing once the run has failed. */
+void *run_call_wait(struct run *run, struct rpc_client *client, const char *who, const char *method,
+                    const ProtobufCMessage *request, const ProtobufCMessageDescriptor *response,
+                    struct arena *arena);
+/* Fails the run unless the ResourceManager has that many active nodes. */
+void run_expect_nodes(struct run *run, struct rpc_client *client, int64_t expected, const char *when);
 
 void tally_time_since(struct tally *tally, enum latency latency, int64_t due_ns);
 void tally_merge(struct tally *sum, const struct tally *part);

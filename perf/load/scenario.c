@@ -7,7 +7,6 @@
 #include "common/table.h"
 #include "perf/load/apps.h"
 #include "perf/load/report.h"
-#include "proto/client.pb-c.h"
 
 enum { CHECK_MS = 50 };
 
@@ -189,33 +188,16 @@ static void run_phase(struct scenario *scenario, const struct phase *phase, stru
     run->tally = &scenario->total;
 }
 
-static void check_active_nodes(struct scenario *scenario, int64_t expected, const char *when)
-{
-    struct run *run = &scenario->run;
-    if (run->failure.code)
-        return;
-    AUTO_ARENA struct arena arena = {0};
-    Pb__GetClusterMetricsRequest request = PB__GET_CLUSTER_METRICS_REQUEST__INIT;
-    struct rpc_result result;
-    rpc_client_call_wait(scenario->client, "getClusterMetrics", &request.base,
-                         &pb__get_cluster_metrics_response__descriptor, &arena, &result);
-    const Pb__GetClusterMetricsResponse *reply = run_response(run, &result, "client", "getClusterMetrics");
-    int active = reply && reply->cluster_metrics ? reply->cluster_metrics->num_active_nms : 0;
-    if (reply && active != expected)
-        run_fail(run, "the ResourceManager must have %" PRId64 " active nodes %s, and has %d", expected, when,
-                 active);
-}
-
 static void play(struct scenario *scenario)
 {
     const struct options *options = scenario->run.options;
-    check_active_nodes(scenario, 0, "before fake ones join");
+    run_expect_nodes(&scenario->run, scenario->client, 0, "before fake ones join");
     for (size_t i = 0; i < ARRAY_LEN(setup); i++)
         run_stage(scenario, &setup[i]);
     for (size_t i = 0; i < options->phase_count; i++)
         run_phase(scenario, &options->phases[i], &scenario->phases[i]);
     run_stage(scenario, &drain);
-    check_active_nodes(scenario, options->nodes, "after the load");
+    run_expect_nodes(&scenario->run, scenario->client, options->nodes, "after the load");
     for (size_t i = 0; !options->skip_teardown && i < ARRAY_LEN(teardown); i++)
         run_stage(scenario, &teardown[i]);
 

@@ -1,0 +1,31 @@
+"""Rewrites seeds.json with the first seeds on which stock agrees with its own rerun. Heddle has no say."""
+
+import itertools
+import json
+from pathlib import Path
+
+from perf import scripts
+from tests.differential.compare import differences
+from tests.differential.scenarios import GENERATORS
+
+SEEDS_FILE = Path(__file__).with_name("seeds.json")
+_PER_SCHEDULER = 30
+
+
+def main() -> None:
+    chosen: dict[str, list[int]] = {name: [] for name in GENERATORS}
+    with scripts.stock_player() as play:
+        for name, seeds in chosen.items():
+            for seed in itertools.count():
+                scenario = GENERATORS[name](seed)
+                found = differences(scenario, play(scenario), play(scenario))
+                print(name, seed, f"is left out: {found[0]}" if found else "is kept", flush=True)
+                if not found:
+                    seeds.append(seed)
+                if len(seeds) == _PER_SCHEDULER:
+                    break
+    SEEDS_FILE.write_text(json.dumps(chosen) + "\n")
+
+
+if __name__ == "__main__":
+    main()
