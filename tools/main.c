@@ -7,6 +7,7 @@
 
 /* In the order of `heddle --help`. NAME stands for NAME_command, which one file defines. */
 #define COMMANDS(ROW)                                                                                        \
+    ROW(check)                                                                                               \
     ROW(up)                                                                                                  \
     ROW(down)                                                                                                \
     ROW(run)                                                                                                 \

@@ -101,3 +101,8 @@ bool queue_may_use_label(const struct queue_spec *queue, const char *label)
 {
     return !*label || words_have(queue->labels, "*") || words_have(queue->labels, label);
 }
+
+const char *const *queue_tree_labels(const struct queue_tree *tree)
+{
+    return tree->detail->labels;
+}

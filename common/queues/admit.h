@@ -40,6 +40,9 @@ bool queue_may_administer(const struct queue_tree *tree, const struct queue_spec
 /* Whether asks in the queue may name the label. "" is always allowed. */
 bool queue_may_use_label(const struct queue_spec *queue, const char *label);
 
+/* The labels that the files give capacities for, ending with NULL. NULL itself means none. */
+const char *const *queue_tree_labels(const struct queue_tree *tree);
+
 /* The priority that an application gets: `requested`, or if that is NULL the default for the user or the
  * leaf; at most the cluster's highest. -EACCES if acl_application_max_priority forbids it. */
 int queue_app_priority(const struct queue_tree *tree, const struct queue_spec *leaf,

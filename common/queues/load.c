@@ -102,7 +102,8 @@ static enum scheduler_kind choose_policy(const struct reader *r, const struct so
     if (files->capacity_file || files->fair_file)
         return files->capacity_file ? SCHEDULER_CAPACITY : SCHEDULER_FAIR;
     if (!class && !sources->allocations &&
-        (is_present(path_in(r->tree, files->dir, CAPACITY_FILE)) || key_is_set(r, CAPACITY "root.queues")))
+        (files->site_only || is_present(path_in(r->tree, files->dir, CAPACITY_FILE)) ||
+         key_is_set(r, CAPACITY "root.queues")))
         return SCHEDULER_CAPACITY;
     if (!class)
         return sources->allocations || is_present(path_in(r->tree, files->dir, FAIR_FILE)) ? SCHEDULER_FAIR
@@ -136,7 +137,8 @@ static bool load_capacity_file(const struct reader *r, const struct queue_files 
         return false;
     }
     if (!is_present(path) && !key_is_set(r, CAPACITY "root.queues")) {
-        key_warn(r, CLASS_KEY, "there is no " CAPACITY_FILE ", so the one queue is " DEFAULT_QUEUE);
+        if (!files->site_only)
+            key_warn(r, CLASS_KEY, "there is no " CAPACITY_FILE ", so the one queue is " DEFAULT_QUEUE);
         detail->ran_out_of_memory |=
             config_set(detail->config, CAPACITY "root.queues", "default", CAPACITY_FILE, NULL) < 0 ||
             config_set(detail->config, CAPACITY DEFAULT_QUEUE ".capacity", "100", CAPACITY_FILE, NULL) < 0;
@@ -145,7 +147,7 @@ static bool load_capacity_file(const struct reader *r, const struct queue_files 
 }
 
 /* NULL if there is none to read. */
-static const char *locate_fair_file(const struct reader *r, const char *dir)
+static const char *locate_fair_file(const struct reader *r, const struct queue_files *files)
 {
     const char *name = key_text(r, FAIR_FILE_KEY, FAIR_FILE), *local = text_after(name, "file:");
     if (local)
@@ -154,14 +156,15 @@ static const char *locate_fair_file(const struct reader *r, const char *dir)
         key_complain(r, SEVERITY_REFUSED, FAIR_FILE_KEY, "only a local file can be read");
         return NULL;
     }
-    const char *path = path_in(r->tree, dir, name);
+    const char *path = path_in(r->tree, files->dir, name);
     r->tree->watched_file = *path ? path : NULL;
     /* Stock needs a file that is named by its full path, and does without one that it looks for. */
     if (is_present(path))
         return path;
     if (*name == '/')
-        key_complain(r, dir ? SEVERITY_ERROR : SEVERITY_WARNING, FAIR_FILE_KEY, "there is no such file");
-    else
+        key_complain(r, files->site_only ? SEVERITY_WARNING : SEVERITY_ERROR, FAIR_FILE_KEY,
+                     "there is no such file");
+    else if (!files->site_only)
         key_warn(r, key_is_set(r, FAIR_FILE_KEY) ? FAIR_FILE_KEY : CLASS_KEY,
                  "there is no %s, so queues have no limits, and are made as applications name them", name);
     return NULL;
@@ -171,7 +174,7 @@ static void load_fair(const struct reader *r, const struct sources *sources)
 {
     const char *path = sources->files.fair_file;
     if (!path && !sources->allocations)
-        path = locate_fair_file(r, sources->files.dir);
+        path = locate_fair_file(r, &sources->files);
     r->tree->detail->file = path ? path : FAIR_FILE;
     AUTO_XML_DOC xmlDoc *doc = NULL;
     struct error err;
@@ -260,7 +263,8 @@ static int build(struct config *site, const struct sources *sources, struct prob
     if (detail && (detail->config = config_new()) && copy_keys(detail->config, site) == 0) {
         detail->file = "configuration";
         tree->default_user_max_running_apps = NO_LIMIT;
-        detail->lacks_site = sources->files.capacity_file || sources->files.fair_file;
+        detail->lacks_site =
+            sources->files.capacity_file || sources->files.fair_file || sources->files.site_only;
         read_tree(&(struct reader){.tree = tree, .problems = problems}, sources);
         mark_read(site, detail->config);
         detail->file = arena_strdup(&tree->arena, detail->file);

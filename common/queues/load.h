@@ -29,6 +29,7 @@ struct queue_files {
     /* Either of these names a file that is judged without its site files, and so picks the policy. What only
      * they could put right, such as an unknown resource type, is then a warning. */
     const char *capacity_file, *fair_file;
+    bool site_only; /* A site file is judged alone, so no scheduler file is missed. */
 };
 
 /* For a checker. It gives a tree even if `problems` refuses it, with defaults in place of the bad values.
