@@ -130,35 +130,48 @@ static const char *final_property(const char *rest)
     return NULL;
 }
 
-static bool is_template(const char *rest)
+/* For a key that goes on after `queue` with the name of a child that it lacks. */
+static void report_unlisted(const struct reader *r, const char *key, const struct queue_spec *queue,
+                            const char *rest)
 {
-    return text_after(rest, MANAGED_TEMPLATE) || (strstr(rest, FLEXIBLE) && strstr(rest, "template."));
+    struct key name = key_printf("%.*s", (int)strcspn(rest, "."), rest);
+    struct spelling spelling = {.written = name.text};
+    EACH_CHILD(child, queue)
+        spelling_offer(&spelling, child->name);
+    key_warn(r, key, "it has no effect, because " CAPACITY "%s.queues does not list %s%s", queue->path,
+             name.text, spelling.best ? key_printf("; did you mean %s?", spelling.best).text : "");
+}
+
+/* The property that `rest` is a misspelling of, or ends with one of; or NULL. */
+static const char *misspelt_property(const char *rest)
+{
+    const char *last = strrchr(rest, '.'), *meant = spelling_nearest(rest, queue_properties);
+    const char *property = final_property(rest);
+    if (property)
+        return meant && !text_is(meant, property) ? meant : NULL;
+    return meant || !last ? meant : spelling_nearest(last + 1, queue_properties);
 }
 
 static void report_queue_key(const struct reader *r, const char *key, const struct queue_spec *queue)
 {
-    const char *rest = key + strlen(CAPACITY) + strlen(queue->path), *property;
+    const char *rest = key + strlen(CAPACITY) + strlen(queue->path);
     rest += *rest == '.';
-    property = final_property(rest);
+    const char *property = final_property(rest), *meant = misspelt_property(rest);
     const struct capacity_detail *capacity = &queue->detail->capacity;
-    bool is_for_later = property != rest && (capacity->is_managed || capacity->is_flexible || *rest == '*');
-    if (property && is_for_later)
-        return;
-    const char *last = strrchr(rest, '.'), *meant = spelling_nearest(rest, queue_properties);
-    int name_len = (int)strcspn(rest, ".");
-    if (property == rest || text_after(rest, "user-settings."))
+    bool is_idle_template = (text_after(rest, MANAGED_TEMPLATE) && !capacity->is_managed) ||
+                            (text_after(rest, FLEXIBLE) && !capacity->is_flexible);
+    bool creates_queues = capacity->is_managed || capacity->is_flexible || *rest == '*';
+    if (property == rest || text_after(rest, "user-settings.") || (property && text_after(rest, LABELS ".")))
         key_warn(r, key, "it has no effect on the %s queue %s", queue->is_parent ? "parent" : "leaf",
                  queue->path);
-    else if (meant || (!property && last && (meant = spelling_nearest(last + 1, queue_properties))))
+    else if (meant)
         key_warn(r, key, "it has no effect; did you mean %s?", meant);
-    else if (property && is_template(rest) &&
-             (text_after(rest, MANAGED_TEMPLATE) || text_after(rest, FLEXIBLE)))
-        key_warn(r, key, "it has no effect, because %s does not create queues that way", queue->path);
-    else if (property && !text_after(rest, LABELS "."))
-        key_warn(r, key, "it has no effect, because " CAPACITY "%s.queues does not list %.*s", queue->path,
-                 name_len, rest);
-    else
+    else if (!property)
         key_warn(r, key, "Heddle does not act on this key");
+    else if (is_idle_template)
+        key_warn(r, key, "it has no effect, because %s does not create queues that way", queue->path);
+    else if (!creates_queues)
+        report_unlisted(r, key, queue, rest);
 }
 
 static void report_key(const struct reader *r, const char *key)

@@ -82,7 +82,9 @@ static bool read_field(const struct reader *r, struct queue_spec *queue, enum fa
         break;
     case FAIR_PREEMPTABLE:
         queue->is_preemptable = strcasecmp(element_text(r, element), "true") == 0;
-        if (!queue->is_preemptable && strcasecmp(element_text(r, element), "false") != 0)
+        if (!*element_text(r, element))
+            element_error(r, element, "expected true or false");
+        else if (!queue->is_preemptable && strcasecmp(element_text(r, element), "false") != 0)
             element_warn(r, element, "it counts as false");
         break;
     case FAIR_SUBMIT_ACL:
