@@ -204,9 +204,8 @@ static void try_templates(const struct reader *r, struct queue_spec *parent)
         capacity_read_queue(&trial, queue);
         if (capacity->is_managed)
             capacity_read_shares(r, queue);
-        tree_truncate(tree, queue->index);
+        tree_discard(tree, queue->index);
     }
-    queue_tree_sweep(tree);
 }
 
 void capacity_read(const struct reader *r)

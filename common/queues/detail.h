@@ -111,8 +111,8 @@ struct queue_spec *tree_add(struct queue_tree *tree, struct queue_spec *parent, 
 /* The same for a dynamic queue, with the settings that its policy gives it. */
 struct queue_spec *tree_add_dynamic(struct queue_tree *tree, struct queue_spec *parent, const char *name,
                                     bool is_parent, struct problems *problems);
-/* Removes the queues from that index on, which must all be dynamic. */
-void tree_truncate(struct queue_tree *tree, size_t count);
+/* Frees the queues from that index on, which are dynamic and which no caller has seen. */
+void tree_discard(struct queue_tree *tree, size_t count);
 struct queue_spec *tree_at(const struct queue_tree *tree, const char *path);
 /* The queue at `path`, or else its nearest ancestor. NULL if the path does not start at the root. */
 struct queue_spec *tree_nearest(const struct queue_tree *tree, const char *path);

@@ -308,7 +308,8 @@ int queue_tree_load(struct config *site, const char *dir, struct problems *probl
 int queue_tree_from_text(const char *settings, const char *allocations, struct problems *problems,
                          struct queue_tree **tree)
 {
-    AUTO_FREE char *lines = strdup(settings ? settings : "");
+    AUTO_ARENA struct arena arena = {0};
+    char *lines = arena_strdup(&arena, settings ? settings : "");
     struct config *site = config_new();
     int rc = lines && site ? 0 : -ENOMEM, number = 1;
     for (char *rest = lines; rc == 0 && rest; number++) {

@@ -190,7 +190,7 @@ struct queue_spec *tree_add_dynamic(struct queue_tree *tree, struct queue_spec *
         capacity_read_queue(&r, queue);
     if (!queue->detail->own.failed)
         return queue;
-    tree_truncate(tree, queue->index);
+    tree_discard(tree, queue->index);
     return NULL;
 }
 
@@ -246,7 +246,7 @@ int queue_tree_create(struct queue_tree *tree, const char *path, const struct qu
             rc = capacity_check_room(tree, queue, err);
     }
     if (rc < 0) {
-        tree_truncate(tree, count_before);
+        tree_discard(tree, count_before);
         error_prefix(err, "cannot create the queue %s", path);
         return rc;
     }
@@ -280,7 +280,7 @@ static size_t remove_leaving(struct queue_tree *tree)
     return count - tree->queue_count;
 }
 
-void tree_truncate(struct queue_tree *tree, size_t count)
+static void remove_from(struct queue_tree *tree, size_t count)
 {
     for (size_t i = count; i < tree->queue_count; i++)
         tree->queues[i]->detail->is_leaving = true;
@@ -289,7 +289,7 @@ void tree_truncate(struct queue_tree *tree, size_t count)
 
 void queue_tree_undo_create(struct queue_tree *tree)
 {
-    tree_truncate(tree, tree->detail->count_before_create);
+    remove_from(tree, tree->detail->count_before_create);
 }
 
 size_t queue_tree_remove_idle(struct queue_tree *tree, queue_test_fn *is_idle, void *context)
@@ -305,12 +305,25 @@ size_t queue_tree_remove_idle(struct queue_tree *tree, queue_test_fn *is_idle, v
     return is_any_leaving ? remove_leaving(tree) : 0;
 }
 
-void queue_tree_sweep(struct queue_tree *tree)
+/* Frees the queues that were removed since `newest_kept` was. */
+static void sweep_until(struct queue_tree *tree, const struct queue_spec *newest_kept)
 {
-    for (struct queue_spec *queue; (queue = tree->detail->removed);) {
+    for (struct queue_spec *queue; (queue = tree->detail->removed) != newest_kept;) {
         tree->detail->removed = queue->next_sibling;
         queue_free(queue);
     }
+}
+
+void queue_tree_sweep(struct queue_tree *tree)
+{
+    sweep_until(tree, NULL);
+}
+
+void tree_discard(struct queue_tree *tree, size_t count)
+{
+    const struct queue_spec *newest_kept = tree->detail->removed;
+    remove_from(tree, count);
+    sweep_until(tree, newest_kept);
 }
 
 void queue_tree_free(struct queue_tree *tree)
