@@ -120,6 +120,8 @@ def _capacity_queues(
         if queue.children:
             settings |= _capacity_queues(rng, queue, mode, absolute(percent))
         else:
+            # Stock would derive none from an absolute capacity in an empty cluster.
+            own["maximum-applications"] = 100
             own |= _some(
                 rng,
                 {

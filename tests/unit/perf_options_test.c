@@ -72,6 +72,7 @@ static void mistakes_are_named(UNUSED void **state)
 {
     static const char *const cases[][2] = {
         {"--nodes 1", "--conf and --phase are needed"},
+        {"--script s.json --nodes 1", "--nodes does not go with --script"},
         {"--nodes 0", "--nodes is \"0\""},
         {"--nodes 2k", "--nodes is \"2k\""},
         {"--nodes", "--nodes needs a value"},

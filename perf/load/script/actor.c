@@ -266,27 +266,50 @@ static void try_to_register(struct actor *actor, struct arena *arena)
                   &pb__register_application_master_response__descriptor, arena);
 }
 
+static bool is_running(const struct actor *actor)
+{
+    return actor->scheduler && !actor->finished && !actor->cast->run.failure.code;
+}
+
+static void allocate(struct actor *actor, Pb__AllocateRequest *request, struct arena *arena)
+{
+    PB_SET(request, response_id, actor->response_id++);
+    PB_SET(request, progress, 0.1F);
+    const Pb__AllocateResponse *reply =
+        run_call_wait(&actor->cast->run, actor->scheduler, app_id_text(actor->id).text, "allocate",
+                      &request->base, &pb__allocate_response__descriptor, arena);
+    for (size_t i = 0; reply && i < reply->n_allocated_containers; i++)
+        take_grant(actor, reply->allocated_containers[i]);
+    for (size_t i = 0; reply && i < reply->n_completed_container_statuses; i++)
+        take_exit(actor, reply->completed_container_statuses[i]);
+}
+
 void actor_poll(struct actor *actor)
 {
     AUTO_ARENA struct arena arena = {0};
     if (!actor->scheduler && !actor->finished)
         try_to_register(actor, &arena);
-    if (!actor->scheduler || actor->finished || actor->cast->run.failure.code)
+    if (!is_running(actor))
         return;
     Pb__AllocateRequest request = PB__ALLOCATE_REQUEST__INIT;
-    PB_SET(&request, response_id, actor->response_id++);
-    PB_SET(&request, progress, 0.1F);
     if (actor->ask_changed)
         add_asks(actor, &request, &arena);
     actor->ask_changed = false;
     add_releases(actor, &request, &arena);
-    const Pb__AllocateResponse *reply =
-        run_call_wait(&actor->cast->run, actor->scheduler, app_id_text(actor->id).text, "allocate",
-                      &request.base, &pb__allocate_response__descriptor, &arena);
-    for (size_t i = 0; reply && i < reply->n_allocated_containers; i++)
-        take_grant(actor, reply->allocated_containers[i]);
-    for (size_t i = 0; reply && i < reply->n_completed_container_statuses; i++)
-        take_exit(actor, reply->completed_container_statuses[i]);
+    allocate(actor, &request, &arena);
+}
+
+void actor_show_demand(struct actor *actor)
+{
+    AUTO_ARENA struct arena arena = {0};
+    for (int count = actor->wanted > 0 ? 1 : -1; count >= 0 && is_running(actor); count--) {
+        Pb__AllocateRequest request = PB__ALLOCATE_REQUEST__INIT;
+        request.ask = (Pb__ResourceRequest *[1]){0};
+        messages_add_ask(&request, &actor->spec->size, "*", count, false, &arena);
+        if (request.n_ask > 0)
+            request.ask[0]->allocation_request_id = 1;
+        allocate(actor, &request, &arena);
+    }
 }
 
 void actor_finish(struct actor *actor)

@@ -40,6 +40,10 @@ int64_t actor_release(struct actor *actor, int64_t count);
 
 /* Registers once it may, and from then on calls allocate. */
 void actor_poll(struct actor *actor);
+/* Stock's Capacity Scheduler counts a user as active only if a request is opened after the AM share has let
+ * the application in, and holds any other user to the minimum user limit. A managed master cannot ask sooner,
+ * but an unmanaged one can. So this opens a request that allows no place, and closes it again. */
+void actor_show_demand(struct actor *actor);
 /* Kills the application, which works whether or not it has started. */
 void actor_finish(struct actor *actor);
 

@@ -42,7 +42,6 @@ static void settle(struct player *player)
     struct cast *cast = &player->cast;
     const struct options *options = cast->run.options;
     int64_t deadline_ms = clock_monotonic_ms() + options->timeout_ms;
-    cast_flush(cast, player->client);
     for (int quiet = 0; quiet < QUIET_ROUNDS && is_going(player);) {
         int64_t before = cast->changes;
         /* Stock's Fair Scheduler works out demands on a timer. */
@@ -55,6 +54,15 @@ static void settle(struct player *player)
         if (clock_monotonic_ms() > deadline_ms)
             run_fail(&cast->run, "the allocation did not settle in %" PRId64 " ms", options->timeout_ms);
     }
+}
+
+/* For a step that may have let applications in. */
+static void admit_and_settle(struct player *player)
+{
+    cast_flush(&player->cast, player->client);
+    for (int64_t i = 0; i < player->submitted; i++)
+        actor_show_demand(&player->actors[i]);
+    settle(player);
 }
 
 static void work(struct player *player, const struct step *step)
@@ -113,7 +121,7 @@ static void change_app(struct player *player, const struct step *step)
     settle(player);
     if (step->kind == STEP_FINISH) {
         actor_finish(actor);
-        settle(player);
+        admit_and_settle(player);
     }
 }
 
@@ -128,12 +136,12 @@ static void play_step(struct player *player, const struct step *step)
             cast_flush(cast, player->client);
             pause_until(player, clock_monotonic_ms() + 2);
         }
-        settle(player);
+        admit_and_settle(player);
         break;
     case STEP_REGISTER:
         for (int64_t i = 0; i < step->count && is_going(player); i++)
             nodes_add(cast->nodes, &cast->script.nodes[player->registered++].size);
-        settle(player);
+        admit_and_settle(player);
         break;
     case STEP_WORK:
         work(player, step);
