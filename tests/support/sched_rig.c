@@ -106,7 +106,10 @@ void sim_ask(struct sim *sim, struct sim_app *app, int count, int gb, int vcores
 
 void sim_release(struct sim *sim, struct sim_container *container)
 {
-    assert_non_null(container);
+    if (!container) {
+        fail_msg("there is no container to release");
+        return;
+    }
     ((struct sim_app *)scheduler_container_app(&container->sched))->held--;
     list_remove(&container->in_app);
     scheduler_release(sim->s, &container->sched);
