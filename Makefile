@@ -33,7 +33,7 @@ Q := $(if $(V),,@)
 say = @printf '  %-6s %s\n' $(1) $(2); mkdir -p $(@D)
 
 # The objects of a folder and its subfolders, without its main() and its BPF programs.
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c %.bpf.c,$(wildcard $(1)/*.c $(1)/*/*.c)))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c %.bpf.c,$(wildcard $(1)/*.c $(1)/*/*.c $(1)/*/*/*.c)))
 libraries = $(patsubst %,$(BUILD)/lib/%.a,$(1))
 
 PROGRAMS := $(addprefix $(BUILD)/bin/,heddle heddle-rm heddle-nm)

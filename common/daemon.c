@@ -12,6 +12,10 @@
 
 static const char *const program_names[] = {[DAEMON_RM] = "heddle-rm", [DAEMON_NM] = "heddle-nm"};
 
+/* What the configuration is made of, for daemon_reload. */
+static const char *conf_folder;
+static const char **conf_overrides;
+
 static void print_help(enum daemon_kind kind)
 {
     const char *name = program_names[kind];
@@ -58,7 +62,6 @@ static int refuse_unmet_security(struct config *config, struct error *err)
         {"hadoop.security.authentication", "simple", "Kerberos"},
         {"hadoop.security.authorization", "false", "service-level authorisation"},
         {"hadoop.rpc.protection", "authentication", "RPC integrity and privacy"},
-        {"yarn.acl.enable", "false", "access control lists"},
     };
     for (size_t i = 0; i < ARRAY_LEN(settings); i++) {
         const char *value;
@@ -72,14 +75,27 @@ static int refuse_unmet_security(struct config *config, struct error *err)
     return 0;
 }
 
-static int load(struct config *config, const char *dir, const char **overrides, struct error *err)
+int daemon_reload(struct config **config, struct error *err)
 {
-    int rc = dir ? config_load_dir(config, dir, err) : 0;
-    for (size_t i = 0; rc == 0 && overrides[i]; i++)
-        rc = apply_override(config, overrides[i], err);
+    struct config *made = config_new();
+    if (!made)
+        return error_sys(err, -ENOMEM, "reading the configuration");
+    int rc = conf_folder ? config_load_dir(made, conf_folder, err) : 0;
+    for (size_t i = 0; rc == 0 && conf_overrides[i]; i++)
+        rc = apply_override(made, conf_overrides[i], err);
+    if (rc < 0)
+        config_free(made);
+    else
+        *config = made;
+    return rc;
+}
+
+static int load(struct config **config, struct error *err)
+{
+    int rc = daemon_reload(config, err);
     if (rc == 0)
-        rc = set_log_level(config, err);
-    return rc == 0 ? refuse_unmet_security(config, err) : rc;
+        rc = set_log_level(*config, err);
+    return rc == 0 ? refuse_unmet_security(*config, err) : rc;
 }
 
 static void parse_arguments(enum daemon_kind kind, int argc, char **argv, const char **dir,
@@ -113,15 +129,13 @@ static void parse_arguments(enum daemon_kind kind, int argc, char **argv, const 
 struct config *daemon_start(enum daemon_kind kind, int argc, char **argv, const char **conf_dir)
 {
     const char *dir = getenv("HADOOP_CONF_DIR");
-    if (dir && !*dir)
-        dir = NULL;
-    const char **overrides = calloc((size_t)argc + 1, sizeof(*overrides));
-    struct config *config = config_new();
+    conf_folder = dir && *dir ? dir : NULL;
+    conf_overrides = calloc((size_t)argc + 1, sizeof(*conf_overrides));
+    struct config *config = NULL;
     struct error err = {-ENOMEM, "out of memory"};
-    if (overrides)
-        parse_arguments(kind, argc, argv, &dir, overrides);
-    int rc = overrides && config ? load(config, dir, overrides, &err) : -ENOMEM;
-    free(overrides);
+    if (conf_overrides)
+        parse_arguments(kind, argc, argv, &conf_folder, conf_overrides);
+    int rc = conf_overrides ? load(&config, &err) : -ENOMEM;
     if (rc < 0) {
         fprintf(stderr, "%s: %s\n", program_names[kind], err.text);
         config_free(config);
@@ -135,7 +149,7 @@ struct config *daemon_start(enum daemon_kind kind, int argc, char **argv, const 
         setrlimit(RLIMIT_NOFILE, &files);
     }
     if (conf_dir)
-        *conf_dir = dir;
+        *conf_dir = conf_folder;
     return config;
 }
 

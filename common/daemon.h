@@ -12,6 +12,9 @@ enum daemon_kind { DAEMON_RM, DAEMON_NM };
  * or NULL. */
 struct config *daemon_start(enum daemon_kind kind, int argc, char **argv, const char **conf_dir);
 
+/* After daemon_start, on any thread: reads the same folder again, and applies the same --set. */
+int daemon_reload(struct config **config, struct error *err);
+
 /* Warns of each key meant for this daemon that nothing has read. Call it once every setting has been read. */
 void daemon_warn_unread(enum daemon_kind kind, const struct config *config);
 

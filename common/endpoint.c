@@ -7,6 +7,7 @@ const struct rm_service_address rm_service_addresses[RM_SERVICE_COUNT] = {
     [RM_SERVICE_CLIENT] = {"yarn.resourcemanager.address", 8032},
     [RM_SERVICE_SCHEDULER] = {"yarn.resourcemanager.scheduler.address", 8030},
     [RM_SERVICE_TRACKER] = {"yarn.resourcemanager.resource-tracker.address", 8031},
+    [RM_SERVICE_ADMIN] = {"yarn.resourcemanager.admin.address", 8033},
 };
 
 static int set_counted(struct endpoint *endpoint, const char *host, size_t len, int64_t port)

@@ -6,6 +6,7 @@
 #include "common/ids.h"
 #include "common/list.h"
 #include "proto/exception.h"
+#include "rm/facts.h"
 #include "rm/mailbox.h"
 #include "rm/settings.h"
 
@@ -19,9 +20,9 @@ struct instant {
 /* Gives `key` fresh random bytes and that id. */
 typedef int key_maker_fn(struct master_key *key, int32_t id);
 
-/* Copies `settings`. The wall time becomes the cluster's id. */
-int core_new(const struct settings *settings, key_maker_fn *make_key, struct instant now, struct core **core,
-             struct error *err);
+/* Copies `settings`, and takes what `rules` hold. The wall time becomes the cluster's id. */
+int core_new(const struct settings *settings, struct rules *rules, key_maker_fn *make_key, struct instant now,
+             struct core **core, struct error *err);
 /* Accepts NULL. */
 void core_free(struct core *core);
 struct bulletin *core_bulletin(struct core *core);
@@ -45,6 +46,9 @@ struct call {
     const char *user;
     struct attempt_id attempt;  /* From the AMRM token, if the protocol needs one. */
     struct heartbeat_scan scan; /* Of a heartbeat; its pointers are not used. */
+
+    /* If the core sets facts.need, the call has no outcome yet. */
+    struct facts facts;
 
     /* Set by the core: a response, or an exception and its text. They refer to nothing that the core changes.
      */
@@ -74,6 +78,9 @@ void core_call(struct core *core, struct call *call, struct instant now);
 
 /* The packed usage from a heartbeat that mailbox_answer took. */
 void core_usage(struct core *core, struct mailbox *mailbox, ProtobufCBinaryData packed, struct instant now);
+
+/* The queues of a file that has changed. Takes *tree, and sets it to NULL, unless it logs a refusal. */
+void core_reload_queues(struct core *core, struct queue_tree **tree, struct instant now);
 
 /* When core_tick is next due, on the monotonic clock. Any event may change it. */
 int64_t core_next_tick_ms(const struct core *core);

@@ -1,4 +1,5 @@
 /* heddle-rm: the ResourceManager. */
+#include <errno.h>
 #include <sched.h>
 
 #include "common/clock.h"
@@ -41,16 +42,18 @@ static int listen_for(struct config *config, enum rm_service service, struct err
     return fd;
 }
 
-static void warn_of_scheduler_files(const char *conf_dir)
+static int listen_for_all(struct config *config, struct server_options *options, struct error *err)
 {
-    static const char *const names[] = {"capacity-scheduler.xml", "fair-scheduler.xml"};
-    for (size_t i = 0; conf_dir && i < ARRAY_LEN(names); i++) {
-        AUTO_BUF struct buf path = {0};
-        buf_printf(&path, "%s/%s", conf_dir, names[i]);
-        if (access(buf_text(&path), F_OK) == 0)
-            log_warn("%s: Heddle does not act on this file, and runs one queue, root.default",
-                     buf_text(&path));
+    for (unsigned service = 0; service < RM_SERVICE_COUNT; service++) {
+        int fd = options->listen_fds[service] = listen_for(config, service, err);
+        /* Applications need only the other three, so a default port that nobody asked for may be missing. */
+        if (fd == -EADDRINUSE && service == RM_SERVICE_ADMIN &&
+            !config_has(config, rm_service_addresses[service].key))
+            log_warn("%s; there is no administration until that key names a free port", err->text);
+        else if (fd < 0)
+            return fd;
     }
+    return 0;
 }
 
 static void on_ready(const char *backend)
@@ -58,24 +61,25 @@ static void on_ready(const char *backend)
     log_info("The ResourceManager (Heddle " HEDDLE_VERSION ") is ready, on %s", backend);
 }
 
-static int run(struct config *config, const char *conf_dir, struct server_options *options, struct error *err)
+static int run(struct config *config, const char *conf_dir, struct rules *rules, struct server_options *options,
+               struct error *err)
 {
     AUTO_CLOSE int stop_fd = daemon_stop_signals();
     if (stop_fd < 0)
         return error_sys(err, stop_fd, "watching for signals");
     struct settings settings;
     int rc = settings_read(config, &settings, err);
-    if (rc < 0 || (rc = read_server_options(config, options, err)) < 0)
+    if (rc < 0 || (rc = read_server_options(config, options, err)) < 0 ||
+        (rc = rules_load(config, conf_dir, rules, err)) < 0 ||
+        (rc = finder_init(options->finder, config, conf_dir, daemon_reload, rules, err)) < 0 ||
+        (rc = listen_for_all(config, options, err)) < 0)
         return rc;
     options->heartbeat_ms = settings.heartbeat_ms;
-    for (unsigned service = 0; service < RM_SERVICE_COUNT; service++)
-        if ((options->listen_fds[service] = listen_for(config, service, err)) < 0)
-            return options->listen_fds[service];
+    settings.has_topology = options->finder->topology != NULL;
     daemon_warn_unread(DAEMON_RM, config);
-    warn_of_scheduler_files(conf_dir);
 
     struct core *core;
-    rc = core_new(&settings, master_key_generate, (struct instant){clock_monotonic_ms(), clock_wall_ms()},
+    rc = core_new(&settings, rules, master_key_generate, (struct instant){clock_monotonic_ms(), clock_wall_ms()},
                   &core, err);
     if (rc < 0)
         return rc;
@@ -88,13 +92,17 @@ int main(int argc, char **argv)
 {
     const char *conf_dir;
     struct config *config = daemon_start(DAEMON_RM, argc, argv, &conf_dir);
-    struct server_options options = {0};
+    struct rules rules = {0};
+    struct finder finder = {0};
+    struct server_options options = {.finder = &finder};
     struct error err;
-    int rc = run(config, conf_dir, &options, &err);
+    int rc = run(config, conf_dir, &rules, &options, &err);
     if (rc < 0)
         fprintf(stderr, "heddle-rm: %s\n", err.text);
     else
         log_info("The ResourceManager has stopped");
+    finder_fini(&finder);
+    rules_fini(&rules);
     config_free(config);
     return rc < 0;
 }

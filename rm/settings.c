@@ -1,9 +1,7 @@
 #include "rm/settings.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "common/log.h"
 #include "common/resource_config.h"
 
 #define RM "yarn.resourcemanager."
@@ -40,7 +38,6 @@ static int read_limits_and_times(struct config *config, struct settings *s, stru
         {RM "container-tokens.master-key-rolling-interval-secs", &s->key_roll_s[KEY_CONTAINER], 86400, 1,
          longest / 1000},
         {RM "am.max-attempts", &s->default_attempts, 2, 1, INT32_MAX},
-        {"yarn.cluster.max-application-priority", &s->max_priority, 0, INT32_MIN, INT32_MAX},
         {RM "application.max-tags", &s->max_tags, 10, 0, INT32_MAX},
         {RM "application.max-tag.length", &s->max_tag_bytes, 100, 0, INT32_MAX},
         {"yarn.app.attempt.diagnostics.limit.kc", &s->diagnostics_kib, 64, 1, 1 << 20},
@@ -58,56 +55,33 @@ static int read_limits_and_times(struct config *config, struct settings *s, stru
     return read_numbers(config, derived, ARRAY_LEN(derived), err);
 }
 
-/* Reads the minimum or the maximum of one type, and leaves in `key` the name that decided it. */
-static int read_bound(struct config *config, const struct settings *s, int type, const char *bound,
-                      int64_t *amount, char key[160], struct error *err)
+static int read_labels(struct config *config, struct settings *s, struct error *err)
 {
-    snprintf(key, 160, "yarn.resource-types.%s.%s-allocation", s->types.type[type].name, bound);
-    if (type < RESOURCE_FIRST_EXTRA && !config_has(config, key))
-        snprintf(key, 160, "yarn.scheduler.%s-allocation-%s", bound,
-                 type == RESOURCE_MEMORY ? "mb" : "vcores");
-    return resource_amount_from_config(config, key, &s->types.type[type], amount, err);
-}
-
-static int read_allocation_bounds(struct config *config, struct settings *s, struct error *err)
-{
-    s->minimum_allocation = resource_of(1024, 1);
-    s->maximum_allocation = resource_of(8192, 4);
-    for (int i = 0; i < s->types.count; i++) {
-        int64_t *min = &s->minimum_allocation.amount[i], *max = &s->maximum_allocation.amount[i];
-        char min_key[160], max_key[160];
-        if (i >= RESOURCE_FIRST_EXTRA)
-            *max = RESOURCE_AMOUNT_MAX;
-        int rc = read_bound(config, s, i, "minimum", min, min_key, err);
-        if (rc < 0 || (rc = read_bound(config, s, i, "maximum", max, max_key, err)) < 0)
-            return rc;
-        /* A container of no size would fit without end. */
-        if (i == RESOURCE_MEMORY && *min == 0)
-            return config_reject(config, min_key, err, "expected at least 1");
-        if (*min > *max)
-            return config_reject(config, config_has(config, min_key) ? min_key : max_key, err,
-                                 "the minimum allocation, %" PRId64 ", is above the maximum, %" PRId64, *min,
-                                 *max);
-    }
+    static const char type_key[] = "yarn.node-labels.configuration-type";
+    static const char am_key[] = RM "node-labels.am.default-node-label-expression";
+    const char *type, *am_label;
+    int rc = config_bool(config, "yarn.node-labels.enabled", false, &s->has_labels, err);
+    if (rc < 0 || (rc = config_string(config, type_key, "centralized", &type, err)) < 0 ||
+        (rc = config_string(config, am_key, "", &am_label, err)) < 0)
+        return rc;
+    s->nodes_label_themselves = strcmp(type, "distributed") == 0;
+    if (s->has_labels && !s->nodes_label_themselves && strcmp(type, "centralized") != 0)
+        return config_reject(config, type_key, err, "Heddle has centralized and distributed");
+    if (strlen(am_label) > LABEL_MAX_BYTES)
+        return config_reject(config, am_key, err, "a label has at most %d bytes", LABEL_MAX_BYTES);
+    snprintf(s->am_label, sizeof(s->am_label), "%s", am_label);
     return 0;
 }
 
 static int read_scheduling(struct config *config, struct settings *s, struct error *err)
 {
-    const char *class, *charge;
-    int rc = config_string(config, RM "scheduler.class", NULL, &class, err);
-    if (rc < 0 || (rc = config_string(config, "heddle.scheduler.charge", "measured", &charge, err)) < 0)
+    const char *charge;
+    int rc = config_string(config, "heddle.scheduler.charge", "measured", &charge, err);
+    if (rc < 0)
         return rc;
     s->charge_usage = strcmp(charge, "measured") == 0;
     if (!s->charge_usage && strcmp(charge, "allocated") != 0)
         return config_reject(config, "heddle.scheduler.charge", err, "expected measured or allocated");
-
-    bool is_fifo =
-        class &&
-        strcmp(class, "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler") == 0;
-    s->policy = is_fifo ? &policy_fifo : &policy_drf;
-    if (class && !is_fifo)
-        log_warn("Heddle lacks the scheduler %s, and runs one DRF queue, root.default", class);
 
     bool avoids;
     rc = config_bool(config, RM "am-scheduling.node-blacklisting-enabled", true, &avoids, err);
@@ -124,7 +98,7 @@ int settings_read(struct config *config, struct settings *settings, struct error
     *settings = (struct settings){0};
     int rc = resource_types_from_config(config, &settings->types, err);
     if (rc == 0)
-        rc = read_allocation_bounds(config, settings, err);
+        rc = read_labels(config, settings, err);
     if (rc == 0)
         rc = read_limits_and_times(config, settings, err);
     return rc == 0 ? read_scheduling(config, settings, err) : rc;

@@ -3,15 +3,17 @@
 
 #include "common/config.h"
 #include "common/resource.h"
-#include "scheduler/policy.h"
 
 enum key_kind { KEY_AMRM, KEY_NM, KEY_CONTAINER, KEY_KIND_COUNT };
 
+enum { LABEL_MAX_BYTES = 255 };
+
 struct settings {
     struct resource_types types;
-    struct resource minimum_allocation, maximum_allocation;
-    const struct policy *policy;
     bool charge_usage;
+    bool has_topology; /* Racks are to be looked up. settings_read leaves it false. */
+    bool has_labels, nodes_label_themselves;
+    char am_label[LABEL_MAX_BYTES + 1]; /* For AMs that name none. */
 
     int64_t heartbeat_ms;
     int64_t node_silence_ms; /* A node that is silent for this long is granted nothing more. */
@@ -20,7 +22,6 @@ struct settings {
     int64_t key_roll_s[KEY_KIND_COUNT];
 
     int64_t default_attempts, max_attempts;
-    int64_t max_priority;
     int64_t max_tags, max_tag_bytes;
     int64_t diagnostics_kib;
     int64_t max_finished_apps, max_finished_containers;

@@ -16,6 +16,7 @@ static const char *const service_protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX
     [RM_SERVICE_CLIENT] = {PROTOCOL_CLIENT, PROTOCOL_HEDDLE_CLIENT},
     [RM_SERVICE_SCHEDULER] = {PROTOCOL_MASTER},
     [RM_SERVICE_TRACKER] = {PROTOCOL_TRACKER},
+    [RM_SERVICE_ADMIN] = {PROTOCOL_ADMIN},
 };
 
 static int amrm_password(void *context, ProtobufCBinaryData identifier,
@@ -64,10 +65,17 @@ static void on_call(struct rpc_call *rpc, void *context)
     lend_to_core(context, rpc, rpc->request, NULL);
 }
 
+void parcel_fini(struct parcel *parcel)
+{
+    buf_fini(&parcel->usage);
+    if (parcel->call.facts.found || !parcel->rpc)
+        rules_fini(&parcel->call.facts.rules);
+}
+
 static void batch_free(struct parcel *batch)
 {
     if (batch)
-        buf_fini(&batch->usage);
+        parcel_fini(batch);
     free(batch);
 }
 
@@ -140,6 +148,11 @@ void calls_finish(struct front *front, struct parcel *parcel)
         batch_free(parcel);
         return;
     }
+    if (call->facts.need != NEED_NOTHING) {
+        quest_start(front, parcel);
+        return;
+    }
+    parcel_fini(parcel);
     if (call->mailbox)
         remember_mailbox(front, call->mailbox);
     if (!call->response)
@@ -173,6 +186,8 @@ int calls_open(struct front *front, struct error *err)
     front->batch_timer.on_due = on_batch_due;
     int rc = 0;
     for (size_t service = 0; rc == 0 && service < RM_SERVICE_COUNT; service++) {
+        if (front->options->listen_fds[service] < 0 || (service == RM_SERVICE_ADMIN && !front->is_first))
+            continue;
         struct rpc_server_options options = {
             .protocols = front->protocols[service],
             .limits = front->options->limits,
@@ -192,7 +207,9 @@ void calls_close(struct front *front)
 {
     for (struct list *link; (link = lane_drain(&front->parcels));) {
         struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
-        if (!parcel->rpc)
+        if (parcel->rpc)
+            parcel_fini(parcel);
+        else
             batch_free(parcel);
     }
     if (front->batch)

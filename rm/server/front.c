@@ -35,11 +35,15 @@ static int front_open(struct front *front, struct error *err)
         lane_init(&front->orders, front->core_loop, front->loop) < 0)
         return error_sys(err, -ENOMEM, "starting an I/O thread");
     front->signer = signer_new();
-    return front->signer ? calls_open(front, err) : error_set(err, -ENOTSUP, "OpenSSL offers no HMAC-SHA1");
+    if (!front->signer)
+        return error_set(err, -ENOTSUP, "OpenSSL offers no HMAC-SHA1");
+    rc = quests_open(front, err);
+    return rc < 0 ? rc : calls_open(front, err);
 }
 
 static void front_close(struct front *front)
 {
+    quests_close(front);
     errands_cancel(front);
     for (struct list *link; (link = lane_drain(&front->orders));)
         order_free(CONTAINER_OF(link, struct order, link));

@@ -57,6 +57,8 @@ static void serve_front(struct server *server, struct front *front)
         struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
         if (parcel->rpc)
             core_call(server->core, &parcel->call, now);
+        else if (parcel->call.facts.rules.tree)
+            core_reload_queues(server->core, &parcel->call.facts.rules.tree, now);
         else
             deliver_usage(server->core, &parcel->usage, now);
         lane_return(&front->parcels, link);
@@ -98,6 +100,7 @@ static int start_fronts(struct server *server, const struct server_options *opti
         front->options = options;
         front->bulletin = core_bulletin(server->core);
         front->core_loop = server->loop;
+        front->is_first = server->front_count == 0;
         rc = front_start(front, err);
         server->front_count += rc == 0;
     }
@@ -122,6 +125,7 @@ int server_run(struct core *core, const struct server_options *options, int stop
         after_events(&server);
         loop_run(server.loop);
     }
+    topology_give_up(options->finder->topology);
     for (int i = 0; i < server.front_count; i++)
         front_stop(&server.fronts[i]);
     free(server.fronts);

@@ -4,7 +4,8 @@
  *              frame, authenticate, decode;                  owns the state
  *              answer quiet heartbeats; sign, encode
  *
- * The first front also carries out the core's orders. */
+ * Fronts find the facts that the core asks for, on worker threads. The first front also carries out the core's
+ * orders, serves the administration port and watches Fair's file. */
 #pragma once
 
 #include <semaphore.h>
@@ -12,13 +13,16 @@
 #include "common/buf.h"
 #include "common/table.h"
 #include "io/rpc_server.h"
+#include "io/workers.h"
 #include "rm/core.h"
 #include "rm/server/lane.h"
+#include "rm/world/finder.h"
 
 struct server_options {
     enum loop_backend backend;
     struct rpc_limits limits;
-    int listen_fds[RM_SERVICE_COUNT];
+    int listen_fds[RM_SERVICE_COUNT]; /* Negative for one that is not offered. */
+    struct finder *finder;
     int front_count;
     int64_t heartbeat_ms;
 };
@@ -32,7 +36,7 @@ int server_run(struct core *core, const struct server_options *options, int stop
 /* What a front lends to the core. */
 struct parcel {
     struct list link;
-    struct rpc_call *rpc; /* NULL for a batch of usage. */
+    struct rpc_call *rpc; /* NULL for a batch of usage, and for queues that come by themselves in the facts. */
     struct call call;
     struct buf usage; /* A run of usage_header, each followed by its bytes. */
 };
@@ -44,11 +48,14 @@ struct usage_header {
 
 enum { FRONT_PROTOCOLS_MAX = 2, FRONT_METHODS_MAX = 64 };
 
+enum crew { CREW_GROUPS, CREW_LOCATIONS, CREW_FILES, CREW_COUNT };
+
 struct front {
     struct lane parcels, orders;
     const struct server_options *options;
     struct bulletin *bulletin;
     struct loop *core_loop;
+    bool is_first;
 
     pthread_t thread;
     sem_t started, may_close;
@@ -66,6 +73,10 @@ struct front {
     struct parcel *batch;
     struct loop_timer batch_timer;
     struct list errands;
+    struct workers *crews[CREW_COUNT];
+    struct loop_timer watch_timer;
+    struct work watch;
+    struct queue_tree *reloaded; /* The result of `watch`. */
 };
 
 /* front.c */
@@ -80,6 +91,14 @@ int calls_open(struct front *front, struct error *err);
 void calls_close(struct front *front);
 /* Answers a call that the core has given back. */
 void calls_finish(struct front *front, struct parcel *parcel);
+/* Frees what it holds outside its call's arena. */
+void parcel_fini(struct parcel *parcel);
+
+/* quests.c */
+int quests_open(struct front *front, struct error *err);
+void quests_close(struct front *front);
+/* Finds what the call needs, and lends it to the core again. */
+void quest_start(struct front *front, struct parcel *parcel);
 
 /* errands.c */
 void errand_start(struct front *front, struct order *order);
