@@ -91,7 +91,8 @@ static int read_group_rules(struct config *config, struct group_rules *rules, st
     int64_t cache_s, empty_cache_s;
     int rc = config_string(config, MAPPING_KEY, system_classes[0], &class, err);
     if (rc < 0 ||
-        (rc = config_int(config, "hadoop.security.groups.cache.secs", 300, 0, INT32_MAX, &cache_s, err)) < 0 ||
+        (rc = config_int(config, "hadoop.security.groups.cache.secs", 300, 0, INT32_MAX, &cache_s, err)) <
+            0 ||
         (rc = config_int(config, "hadoop.security.groups.negative-cache.secs", 30, INT32_MIN, INT32_MAX,
                          &empty_cache_s, err)) < 0)
         return rc;

@@ -30,7 +30,8 @@ void access_fini(struct access *access);
 
 bool admins_include(const struct admins *admins, const struct identity *who);
 
-/* Fails if the groups would have to come from a mapping that Heddle lacks. `dependent` says who needs them. */
+/* Fails if the groups would have to come from a mapping that Heddle lacks. `dependent` says who needs them.
+ */
 int group_rules_check(const struct group_rules *rules, const char *dependent, struct error *err);
 /* What hadoop.user.group.static.mapping.overrides gives the user, or NULL. */
 const char *const *group_rules_override(const struct group_rules *rules, const char *user);

@@ -25,7 +25,13 @@ int endpoint_from_config(struct config *config, const char *key, const char *hos
 int endpoint_apply_bind_host(struct config *config, const char *bind_host_key, struct endpoint *endpoint,
                              struct error *err);
 
-enum rm_service { RM_SERVICE_CLIENT, RM_SERVICE_SCHEDULER, RM_SERVICE_TRACKER, RM_SERVICE_ADMIN, RM_SERVICE_COUNT };
+enum rm_service {
+    RM_SERVICE_CLIENT,
+    RM_SERVICE_SCHEDULER,
+    RM_SERVICE_TRACKER,
+    RM_SERVICE_ADMIN,
+    RM_SERVICE_COUNT
+};
 
 struct rm_service_address {
     const char *key;

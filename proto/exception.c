@@ -15,6 +15,7 @@ static const char *const classes[] = {
     [EXCEPTION_ATTEMPT_NOT_FOUND] = YARN "ApplicationAttemptNotFoundException",
     [EXCEPTION_CONTAINER_NOT_FOUND] = YARN "ContainerNotFoundException",
     [EXCEPTION_INVALID_RESOURCE_REQUEST] = YARN "InvalidResourceRequestException",
+    [EXCEPTION_INVALID_LABEL_REQUEST] = YARN "InvalidLabelResourceRequestException",
     [EXCEPTION_INVALID_BLACKLIST_REQUEST] = YARN "InvalidResourceBlacklistRequestException",
     [EXCEPTION_INVALID_RELEASE] = YARN "InvalidContainerReleaseException",
     [EXCEPTION_INVALID_MASTER_REQUEST] = YARN "InvalidApplicationMasterRequestException",

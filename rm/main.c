@@ -61,8 +61,8 @@ static void on_ready(const char *backend)
     log_info("The ResourceManager (Heddle " HEDDLE_VERSION ") is ready, on %s", backend);
 }
 
-static int run(struct config *config, const char *conf_dir, struct rules *rules, struct server_options *options,
-               struct error *err)
+static int run(struct config *config, const char *conf_dir, struct rules *rules,
+               struct server_options *options, struct error *err)
 {
     AUTO_CLOSE int stop_fd = daemon_stop_signals();
     if (stop_fd < 0)
@@ -79,8 +79,8 @@ static int run(struct config *config, const char *conf_dir, struct rules *rules,
     daemon_warn_unread(DAEMON_RM, config);
 
     struct core *core;
-    rc = core_new(&settings, rules, master_key_generate, (struct instant){clock_monotonic_ms(), clock_wall_ms()},
-                  &core, err);
+    rc = core_new(&settings, rules, master_key_generate,
+                  (struct instant){clock_monotonic_ms(), clock_wall_ms()}, &core, err);
     if (rc < 0)
         return rc;
     rc = server_run(core, options, stop_fd, on_ready, err);

@@ -49,6 +49,12 @@ int queue_app_priority(const struct queue_tree *tree, const struct queue_spec *l
                        const struct identity *who, const int32_t *requested, int32_t *priority,
                        struct error *err);
 
+/* Replaces yarn.cluster.max-application-priority. */
+void queue_tree_set_max_priority(struct queue_tree *tree, int32_t priority);
+
+/* The weight that Capacity's file gives the queue in the default partition, or NO_LIMIT if it has none. */
+int64_t queue_capacity_weight(const struct queue_spec *queue);
+
 /* The lifetime in seconds of an application that asks for `requested_s` (zero or less for no wish), or
  * NO_LIMIT. */
 int64_t queue_app_lifetime_s(const struct queue_spec *leaf, int64_t requested_s);

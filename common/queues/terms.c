@@ -115,3 +115,14 @@ struct resource queue_tree_round(const struct queue_tree *tree, const struct res
     }
     return rounded;
 }
+
+void queue_tree_set_max_priority(struct queue_tree *tree, int32_t priority)
+{
+    tree->detail->max_priority = priority;
+}
+
+int64_t queue_capacity_weight(const struct queue_spec *queue)
+{
+    const struct portion *guarantee = &queue->detail->share.guarantee;
+    return guarantee->unit[RESOURCE_MEMORY] == PORTION_WEIGHT ? guarantee->value[RESOURCE_MEMORY] : NO_LIMIT;
+}

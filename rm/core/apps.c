@@ -58,8 +58,11 @@ static void run_free(struct core *core, struct run *run)
         return;
     timer_cancel(core, &run->am_expiry);
     timer_cancel(core, &run->lifetime);
-    TABLE_EACH(visit, &run->visits, struct visit)
+    TABLE_EACH(visit, &run->visits, struct visit) {
+        visit->node->app_count--;
+        node_check_departure(core, visit->node);
         pool_put(&core->visits, visit);
+    }
     table_fini(&run->visits);
     table_fini(&run->containers);
     exits_clear(&run->exits);
@@ -89,6 +92,11 @@ void app_free(struct core *core, struct app *app)
     free(app->name);
     free(app->type);
     free(app->queue);
+    free(app->label);
+    free(app->am_label);
+    if (app->acls)
+        arena_fini(&app->acls->arena);
+    free(app->acls);
     free(app->diagnostics);
     free(app);
 }
@@ -160,6 +168,12 @@ static void on_lifetime_over(struct core *core, struct timer *timer)
              "The application was killed at the end of its lifetime");
 }
 
+void app_end_at(struct core *core, struct app *app, int64_t wall_ms)
+{
+    app->lifetime_end_ms = wall_ms;
+    timer_set(core, &app->run->lifetime, core->now.ms + (wall_ms - core->now.wall_ms), on_lifetime_over);
+}
+
 static void on_am_expiry(struct core *core, struct timer *timer)
 {
     struct run *run = CONTAINER_OF(timer, struct run, am_expiry);
@@ -222,7 +236,7 @@ static int ask_for_am(struct core *core, struct app *app)
     if (!context)
         return -ENOMEM;
     int rc = is_am_confined(context) ? 0 : avoid_spoilt_nodes(core, app);
-    struct ask ask = {{.am = true, .id = -1, .size = run->am_size}, PLACE_ANY, 1, true};
+    struct ask ask = {{.am = true, .id = -1, .size = run->am_size}, PLACE_ANY, 1, true, run->am_partition};
     if (rc == 0)
         rc = scheduler_ask(core->scheduler, run->sched, &ask);
     for (size_t i = 0; rc == 0 && i < context->n_am_container_resource_request; i++) {
@@ -268,7 +282,16 @@ int app_start(struct core *core, struct app *app, int64_t lifetime_s)
 {
     struct run *run = app->run;
     app->start_ms = core->now.wall_ms;
-    int rc = scheduler_app_add(core->scheduler, run->queue, app->priority, app, &run->sched);
+    const struct app_options options = {
+        .queue = run->queue,
+        .user = app->user,
+        .priority = app->priority,
+        .am_size = run->am_size,
+        .am_partition = run->am_partition,
+        .is_unmanaged = app->is_unmanaged,
+        .owner = app,
+    };
+    int rc = scheduler_app_add(core->scheduler, &options, &run->sched);
     if (rc == 0)
         rc = table_add(&core->apps, app_id_hash(app->id), app);
     if (rc == 0)
@@ -280,10 +303,8 @@ int app_start(struct core *core, struct app *app, int64_t lifetime_s)
         return rc;
     }
     list_append(&core->apps_by_age, &app->in_core);
-    if (lifetime_s > 0) {
-        app->lifetime_end_ms = core->now.wall_ms + lifetime_s * 1000;
-        timer_set(core, &run->lifetime, core->now.ms + lifetime_s * 1000, on_lifetime_over);
-    }
+    if (lifetime_s > 0)
+        app_end_at(core, app, core->now.wall_ms + MIN(lifetime_s, INT32_MAX) * 1000);
     log_info("%s of user %s is accepted in %s", app_id_text(app->id).text, app->user, app->queue);
     return 0;
 }

@@ -6,82 +6,107 @@
 
 enum { PLACE_MAX_BYTES = 1024 };
 
-struct resource allocation_ceiling(const struct core *core)
+static const struct resource *configured_maximum(const struct core *core, const struct queue_spec *queue)
 {
-    struct resource ceiling = core->settings.maximum_allocation;
+    return queue ? &queue->maximum_allocation : &core->rules.tree->maximum_allocation;
+}
+
+struct resource allocation_ceiling(const struct core *core, const struct queue_spec *queue)
+{
+    struct resource ceiling = *configured_maximum(core, queue);
     struct cluster_view cluster = scheduler_cluster_view(core->scheduler);
     if (cluster.nodes > 0 && core->now.ms - core->started.ms >= core->settings.settling_ms) {
+        resource_raise_to(&cluster.largest, &core->rules.tree->minimum_allocation);
         resource_lower_to(&ceiling, &cluster.largest);
-        resource_raise_to(&ceiling, &core->settings.minimum_allocation);
     }
     return ceiling;
 }
 
-static bool refuse_size(const struct core *core, struct call *call, const struct resource *size, int type)
+static bool refuse_size(const struct core *core, struct call *call, const struct queue_spec *queue,
+                        const struct resource *size, int type)
 {
-    const struct settings *settings = &core->settings;
-    const char *name = settings->types.type[type].name;
-    struct resource ceiling = allocation_ceiling(core);
-    char cause[192];
-    if (size->amount[type] <= settings->maximum_allocation.amount[type])
-        snprintf(cause, sizeof(cause), "No node has more");
+    const struct queue_tree *tree = core->rules.tree;
+    const char *name = tree->types.type[type].name, *cause;
+    int64_t maximum = queue->maximum_allocation.amount[type];
+    if (size->amount[type] <= maximum)
+        cause = "No node has more";
+    else if (maximum < tree->maximum_allocation.amount[type])
+        cause = arena_printf(call->arena, "That is the limit of queue %s: see %s", queue->path,
+                             queue_limit_key(tree, queue, LIMIT_MAXIMUM_ALLOCATION, NULL, NULL).text);
     else if (type < RESOURCE_FIRST_EXTRA)
-        snprintf(cause, sizeof(cause), "yarn.scheduler.maximum-allocation-%s is %" PRId64,
-                 type == RESOURCE_MEMORY ? "mb" : "vcores", settings->maximum_allocation.amount[type]);
+        cause = arena_printf(call->arena, "yarn.scheduler.maximum-allocation-%s is %" PRId64,
+                             type == RESOURCE_MEMORY ? "mb" : "vcores", maximum);
     else
-        snprintf(cause, sizeof(cause), "See yarn.resource-types.%s.maximum-allocation", name);
-    return call_fail(
-        call, EXCEPTION_INVALID_RESOURCE_REQUEST,
-        "Invalid resource request: a container of %s needs %" PRId64 " %s, and the maximum allocation is "
-        "%" PRId64 ". %s.",
-        resource_text(&settings->types, size).text, size->amount[type], name, ceiling.amount[type], cause);
+        cause = arena_printf(call->arena, "See yarn.resource-types.%s.maximum-allocation", name);
+    return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
+                     "Invalid resource request: a container of %s needs %" PRId64
+                     " %s, and the maximum allocation is %" PRId64 ". %s.",
+                     resource_text(&tree->types, size).text, size->amount[type], name,
+                     allocation_ceiling(core, queue).amount[type], cause ? cause : "");
 }
 
-/* Rounding never takes a size that fits under the ceiling above it, where it would wait for ever. */
-static struct resource rounded(const struct settings *settings, struct resource size, struct resource ceiling)
-{
-    for (int i = 0; i < settings->types.count; i++) {
-        int64_t step = settings->minimum_allocation.amount[i], asked = size.amount[i];
-        if (step > 0)
-            size.amount[i] = MAX((asked + step - 1) / step, 1) * step;
-        if (asked <= ceiling.amount[i])
-            size.amount[i] = MIN(size.amount[i], ceiling.amount[i]);
-    }
-    resource_lower_to(&size, &settings->maximum_allocation);
-    return size;
-}
-
-static bool read_size(const struct core *core, struct call *call, const Pb__Resource *wire, bool is_wanted,
-                      struct resource *size)
+static bool read_size(const struct core *core, struct call *call, const struct queue_spec *queue,
+                      const Pb__Resource *wire, bool is_wanted, struct resource *size)
 {
     struct error err;
     if (resource_from_wire(wire, &core->settings.types, size, &err) < 0)
         return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST, "Invalid resource request: %s", err.text);
-    struct resource ceiling = allocation_ceiling(core);
-    for (int i = 0; is_wanted && i < core->settings.types.count; i++)
-        if (size->amount[i] > ceiling.amount[i])
-            return refuse_size(core, call, size, i);
-    *size = rounded(&core->settings, *size, ceiling);
+    /* Rounding never takes a size that fits under the ceiling above it, where it would wait for ever. */
+    struct resource ceiling = allocation_ceiling(core, queue);
+    for (int i = 0; i < core->settings.types.count; i++) {
+        if (size->amount[i] <= ceiling.amount[i])
+            continue;
+        if (is_wanted)
+            return refuse_size(core, call, queue, size, i);
+        ceiling.amount[i] = core->rules.tree->maximum_allocation.amount[i];
+    }
+    *size = queue_tree_round(core->rules.tree, size, &ceiling);
     return true;
 }
 
-bool size_from_wire(const struct core *core, struct call *call, const Pb__Resource *wire,
-                    struct resource *size)
+bool size_from_wire(const struct core *core, struct call *call, const struct queue_spec *queue,
+                    const Pb__Resource *wire, struct resource *size)
 {
-    return read_size(core, call, wire, true, size);
+    return read_size(core, call, queue, wire, true, size);
 }
 
-bool refuse_label(struct call *call, const char *expression)
+static bool is_blank(const char *text)
 {
-    if (!expression || expression[strspn(expression, " ")] == '\0')
+    return !text || text[strspn(text, " ")] == '\0';
+}
+
+bool partition_from_wire(const struct core *core, struct call *call, const struct queue_spec *queue,
+                         const char *expression, struct sched_partition **partition)
+{
+    *partition = NULL;
+    if (!expression && core->settings.has_labels)
+        expression = queue->default_label;
+    if (is_blank(expression))
+        return true;
+    char *label = arena_strdup(call->arena, expression + strspn(expression, " "));
+    if (!label)
         return false;
-    call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
-              "Heddle lacks node labels, which the expression \"%s\" needs", expression);
-    return true;
+    for (char *end = label + strlen(label); end[-1] == ' ';)
+        *--end = '\0';
+
+    const char *why;
+    if (!core->settings.has_labels)
+        why = "node labels are off (yarn.node-labels.enabled)";
+    else if (strstr(label, "&&") || strstr(label, "||"))
+        why = "a request may name only one label";
+    else if (!queue_may_use_label(queue, label))
+        why = arena_printf(call->arena, "queue %s has no access to it: see %s", queue->path,
+                           queue_limit_key(core->rules.tree, queue, LIMIT_LABELS, NULL, NULL).text);
+    else if (!(*partition = scheduler_partition_find(core->scheduler, label)))
+        why = "the cluster has no such label";
+    else
+        return true;
+    return call_fail(call, EXCEPTION_INVALID_LABEL_REQUEST,
+                     "Invalid resource request: it is for the label \"%s\", and %s", label, why ? why : "");
 }
 
-bool ask_from_wire(const struct core *core, struct call *call, const Pb__ResourceRequest *wire,
-                   struct ask *ask)
+bool ask_from_wire(const struct core *core, struct call *call, const struct app *app,
+                   const Pb__ResourceRequest *wire, struct ask *ask)
 {
     const char *place = wire->resource_name;
     if (!place || !*place || strlen(place) > PLACE_MAX_BYTES)
@@ -91,8 +116,10 @@ bool ask_from_wire(const struct core *core, struct call *call, const Pb__Resourc
     if (wire->num_containers < 0)
         return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
                          "Invalid resource request: it is for %d containers", wire->num_containers);
-    if (refuse_label(call, wire->node_label_expression))
-        return false;
+    bool is_any = strcmp(place, PLACE_ANY) == 0;
+    if (!is_any && !is_blank(wire->node_label_expression))
+        return call_fail(call, EXCEPTION_INVALID_LABEL_REQUEST,
+                         "Invalid resource request: node labels go with *, not with %s", place);
     const Pb__ExecutionTypeRequest *type = wire->execution_type_request;
     if (type && type->enforce_execution_type && type->execution_type != PB__EXECUTION_TYPE__GUARANTEED)
         return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST, "Heddle lacks opportunistic containers");
@@ -102,6 +129,13 @@ bool ask_from_wire(const struct core *core, struct call *call, const Pb__Resourc
         .count = wire->num_containers,
         .relax_locality = wire->relax_locality,
     };
-    /* A cancellation must work even if the one node that was large enough has gone. */
-    return read_size(core, call, wire->capability, ask->count > 0, &ask->key.size);
+    /* A cancellation must work even if the one node that was large enough has gone, or the label. */
+    const struct queue_spec *queue = queue_spec_of(core, app->run->queue);
+    const char *label = wire->node_label_expression ? wire->node_label_expression : app->label;
+    if (is_any && !partition_from_wire(core, call, queue, label, &ask->partition)) {
+        if (ask->count > 0)
+            return false;
+        call->exception = EXCEPTION_NONE;
+    }
+    return read_size(core, call, queue, wire->capability, ask->count > 0, &ask->key.size);
 }

@@ -5,7 +5,7 @@ void on_kill(struct core *core, struct call *call, const void *request, void *re
 {
     const Pb__KillApplicationRequest *in = request;
     struct app *app = app_require(core, call, app_id_from_wire(in->application_id));
-    if (!app)
+    if (!app || !access_require(core, call, app, APP_MODIFY))
         return;
     bool has_reason = in->diagnostics && *in->diagnostics;
     app_kill(core, app,
@@ -19,7 +19,8 @@ void on_fail_attempt(struct core *core, struct call *call, const void *request, 
     struct attempt_id id =
         attempt_id_from_wire(((const Pb__FailApplicationAttemptRequest *)request)->application_attempt_id);
     struct app *app = attempt_require(core, call, id);
-    if (app && app->finish_ms == 0 && id.number == app->attempt_count)
+    if (app && access_require(core, call, app, APP_MODIFY) && app->finish_ms == 0 &&
+        id.number == app->attempt_count)
         attempt_fail(core, app, true, "The attempt was failed by user %s", call->user);
 }
 
@@ -27,7 +28,8 @@ void on_signal(struct core *core, struct call *call, const void *request, void *
 {
     const Pb__SignalContainerRequest *in = request;
     struct container_id id = container_id_from_wire(in->container_id);
-    if (!app_require(core, call, id.attempt.app))
+    const struct app *app = app_require(core, call, id.attempt.app);
+    if (!app || !access_require(core, call, app, APP_MODIFY))
         return;
     const struct container *container = container_find(core, id);
     if (!container)
@@ -50,10 +52,4 @@ void on_resource_profiles(struct core *core UNUSED, struct call *call, const voi
                           void *response UNUSED)
 {
     call_fail(call, EXCEPTION_FEATURE_NOT_ENABLED, "Heddle lacks resource profiles");
-}
-
-/* No node has a label, so the empty reply is the list. */
-void on_node_labels(struct core *core UNUSED, struct call *call UNUSED, const void *request UNUSED,
-                    void *response UNUSED)
-{
 }

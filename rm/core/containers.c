@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/log.h"
 #include "rm/core/state.h"
 
 /* Spark and MapReduce show a task's diagnostics, of which the end tells most. */
@@ -40,8 +41,10 @@ static bool note_visit(struct core *core, struct run *run, struct node *node)
     if (!visit)
         return false;
     visit->node = node;
-    if (table_add(&run->visits, hash_u64(node->serial), visit) == 0)
+    if (table_add(&run->visits, hash_u64(node->serial), visit) == 0) {
+        node->app_count++;
         return true;
+    }
     pool_put(&core->visits, visit);
     return false;
 }
@@ -170,7 +173,8 @@ static void finish(struct core *core, struct container *container, int32_t exit_
     /* One that was given back unused is not worth a record; one that its attempt's end overtook may have run.
      */
     bool may_have_run =
-        container->state == CONTAINER_DELIVERED && (is_am || app_attempt(app)->finish_ms != 0);
+        container->state == CONTAINER_DELIVERED &&
+        (is_am || exit_status == CONTAINER_EXIT_PREEMPTED || app_attempt(app)->finish_ms != 0);
     if (container->state == CONTAINER_RUNNING || may_have_run)
         history_add(core, container, exit_status, diagnostics, still_runs);
 
@@ -178,7 +182,10 @@ static void finish(struct core *core, struct container *container, int32_t exit_
     resource_add(&run->allocated, &key->size, -1);
     list_remove(&container->link);
     table_remove(&run->containers, number_hash(container->attempt, container->number), container);
+    struct node *node = container_node(container);
     scheduler_release(core->scheduler, &container->sched);
+    if (node->is_leaving)
+        node_update_offer(core, node);
     if (is_am)
         attempt_am_ended(core, app, exit_status, diagnostics);
 }
@@ -189,12 +196,32 @@ void container_ended(struct core *core, struct container *container, int32_t exi
     finish(core, container, exit_status, diagnostics, false);
 }
 
-void container_abort(struct core *core, struct container *container, const char *diagnostics)
+static void take_back(struct core *core, struct container *container, int32_t exit_status,
+                      const char *diagnostics)
 {
     if (container->state != CONTAINER_GRANTED)
         node_direct(container_node(container),
                     (struct directive){.kind = DIRECTIVE_KILL, .id = container_id_of(container)});
-    finish(core, container, CONTAINER_EXIT_ABORTED, diagnostics, true);
+    finish(core, container, exit_status, diagnostics, true);
+}
+
+void container_abort(struct core *core, struct container *container, const char *diagnostics)
+{
+    take_back(core, container, CONTAINER_EXIT_ABORTED, diagnostics);
+}
+
+void container_preempt(struct core *core, struct container *container, const char *diagnostics)
+{
+    struct app *app = container_app(container);
+    if (container->state != CONTAINER_GRANTED) {
+        const int64_t *size = scheduler_container_key(&container->sched)->size.amount;
+        double held_ms = (double)(core->now.ms - container->since_ms);
+        app->preempted_memory_mb_ms += held_ms * (double)size[RESOURCE_MEMORY];
+        app->preempted_vcore_ms += held_ms * (double)size[RESOURCE_VCORES];
+        log_info("%s in %s is preempted", container_id_text(container_id_of(container)).text, app->queue);
+        order_stop(core, app, &container, 1);
+    }
+    take_back(core, container, CONTAINER_EXIT_PREEMPTED, diagnostics);
 }
 
 static int by_node_then_id(const void *a, const void *b)

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "common/log.h"
+#include "proto/admin.pb-c.h"
 #include "proto/heddle.pb-c.h"
 #include "proto/master.pb-c.h"
 #include "proto/protocols.h"
@@ -38,7 +40,12 @@ const struct core_method core_methods[] = {
     METHOD(CLIENT, "getContainers", get_containers, on_list_containers),
     METHOD(CLIENT, "getClusterMetrics", get_cluster_metrics, on_cluster_metrics),
     METHOD(CLIENT, "getClusterNodes", get_cluster_nodes, on_list_nodes),
-    METHOD(CLIENT, "getClusterNodeLabels", get_cluster_node_labels, on_node_labels),
+    METHOD(CLIENT, "getClusterNodeLabels", get_cluster_node_labels, on_list_labels),
+    METHOD(CLIENT, "getNodeToLabels", get_nodes_to_labels, on_nodes_to_labels),
+    METHOD(CLIENT, "getLabelsToNodes", get_labels_to_nodes, on_labels_to_nodes),
+    METHOD(CLIENT, "moveApplicationAcrossQueues", move_application_across_queues, on_move),
+    METHOD(CLIENT, "updateApplicationPriority", update_application_priority, on_update_priority),
+    METHOD(CLIENT, "updateApplicationTimeouts", update_application_timeouts, on_update_timeouts),
     METHOD(CLIENT, "getQueueInfo", get_queue_info, on_queue_info),
     METHOD(CLIENT, "getQueueUserAcls", get_queue_user_acls_info, on_queue_acls),
     METHOD(CLIENT, "getResourceTypeInfo", get_all_resource_type_info, on_resource_types),
@@ -46,6 +53,19 @@ const struct core_method core_methods[] = {
     METHOD(CLIENT, "getResourceProfiles", get_all_resource_type_info, on_resource_profiles),
     METHOD(HEDDLE_CLIENT, "getUsage", get_usage, on_usage),
     METHOD(HEDDLE_CLIENT, "getQueues", get_queues, on_list_queues),
+    METHOD(HEDDLE_CLIENT, "getWait", get_wait, on_wait),
+    METHOD(ADMIN, "refreshQueues", admin__refresh_queues, on_refresh_queues),
+    METHOD(ADMIN, "refreshNodes", admin__refresh_nodes, on_refresh_nodes),
+    METHOD(ADMIN, "checkForDecommissioningNodes", admin__check_for_decommissioning_nodes,
+           on_list_leaving_nodes),
+    METHOD(ADMIN, "refreshAdminAcls", admin__refresh_admin_acls, on_refresh_admins),
+    METHOD(ADMIN, "refreshUserToGroupsMappings", admin__refresh_user_to_groups_mappings, on_refresh_groups),
+    METHOD(ADMIN, "refreshClusterMaxPriority", admin__refresh_cluster_max_priority, on_refresh_max_priority),
+    METHOD(ADMIN, "getGroupsForUser", admin__get_groups_for_user, on_get_groups),
+    METHOD(ADMIN, "updateNodeResource", admin__update_node_resource, on_resize_nodes),
+    METHOD(ADMIN, "addToClusterNodeLabels", admin__add_to_cluster_node_labels, on_add_labels),
+    METHOD(ADMIN, "removeFromClusterNodeLabels", admin__remove_from_cluster_node_labels, on_remove_labels),
+    METHOD(ADMIN, "replaceLabelsOnNodes", admin__replace_labels_on_node, on_replace_labels),
 };
 const size_t core_method_count = ARRAY_LEN(core_methods);
 
@@ -59,27 +79,25 @@ const struct core_method *core_method_find(const char *protocol, const char *nam
 
 static int build_scheduler(struct core *core)
 {
-    const struct settings *settings = &core->settings;
-    core->scheduler = scheduler_new(&(struct scheduler_options){
-        .root_policy = settings->policy,
+    const struct scheduler_options options = {
         .container_bytes = sizeof(struct container),
-        .charge_usage = settings->charge_usage,
-    });
-    if (!core->scheduler)
-        return -ENOMEM;
-    struct sched_queue *queue;
-    return scheduler_queue_add(core->scheduler, scheduler_root(core->scheduler),
-                               &(struct queue_options){.name = "default", .policy = settings->policy},
-                               &queue);
+        .charge_usage = core->settings.charge_usage,
+        .minimum_allocation = core->rules.tree->minimum_allocation,
+        .heartbeat_ms = core->settings.heartbeat_ms,
+    };
+    core->scheduler = scheduler_new(&options, core->rules.tree);
+    return core->scheduler ? 0 : -ENOMEM;
 }
 
-int core_new(const struct settings *settings, key_maker_fn *make_key, struct instant now, struct core **core,
-             struct error *err)
+int core_new(const struct settings *settings, struct rules *rules, key_maker_fn *make_key, struct instant now,
+             struct core **core, struct error *err)
 {
     struct core *made = calloc(1, sizeof(*made));
     if (!made)
         return error_sys(err, -ENOMEM, "starting the core");
     made->settings = *settings;
+    made->rules = *rules;
+    *rules = (struct rules){0};
     made->now = made->started = now;
     made->make_key = make_key;
     pthread_mutex_init(&made->bulletin.lock, NULL);
@@ -108,6 +126,10 @@ void core_free(struct core *core)
     table_fini(&core->apps);
     table_fini(&core->nodes);
     scheduler_free(core->scheduler);
+    labels_fini(core);
+    queues_fini(core);
+    groups_forget(core);
+    rules_fini(&core->rules);
     pool_fini(&core->finished_containers);
     pool_fini(&core->visits);
     pthread_mutex_destroy(&core->bulletin.lock);
@@ -120,18 +142,41 @@ struct bulletin *core_bulletin(struct core *core)
     return &core->bulletin;
 }
 
+/* The end of an AM frees the other containers of its application, so each is found anew. */
+static void preempt_all(struct core *core, struct sched_container *const *victims, size_t count)
+{
+    struct container_id ids[GRANTS_PER_PLAN];
+    for (size_t i = 0; i < count; i++)
+        ids[i] = container_id_of(CONTAINER_OF(victims[i], struct container, sched));
+    for (size_t i = 0; i < count; i++) {
+        struct container *container = container_find(core, ids[i]);
+        if (container)
+            container_preempt(core, container,
+                              "Container preempted by scheduler: its room is owed to another application");
+    }
+}
+
 void core_schedule(struct core *core)
 {
-    struct sched_container *grants[GRANTS_PER_PLAN];
+    struct sched_container *grants[GRANTS_PER_PLAN], *victims[GRANTS_PER_PLAN];
     core->has_more_to_grant = true;
     for (int i = 0; i < PLANS_PER_EVENT && core->has_more_to_grant; i++) {
-        struct plan plan = {grants, ARRAY_LEN(grants), 0};
-        int rc = scheduler_decide(core->scheduler, &plan);
-        for (size_t g = 0; g < plan.count; g++)
+        struct plan plan = {.grants = grants, .preemptions = victims, .capacity = GRANTS_PER_PLAN};
+        int rc = scheduler_decide(core->scheduler, core->now.ms, &plan);
+        for (size_t g = 0; g < plan.grant_count; g++)
             container_granted(core, CONTAINER_OF(grants[g], struct container, sched));
+        if (plan.preemption_count > 0)
+            preempt_all(core, victims, plan.preemption_count);
         /* A grant that could not be taken up gave its room back, so stop only after an empty plan. */
-        core->has_more_to_grant = rc == 0 && plan.count > 0;
+        core->has_more_to_grant = rc == 0 && plan.grant_count + plan.preemption_count > 0;
     }
+}
+
+bool call_has(struct call *call, enum need need)
+{
+    if (!(call->facts.found >> need & 1))
+        call->facts.need = need;
+    return call->facts.need == NEED_NOTHING;
 }
 
 bool call_out_of_memory(struct call *call)
@@ -155,13 +200,24 @@ bool call_fail(struct call *call, enum exception exception, const char *format, 
 
 void core_call(struct core *core, struct call *call, struct instant now)
 {
+    struct facts *facts = &call->facts;
     core->now = now;
+    facts->need = NEED_NOTHING;
+    call->exception = EXCEPTION_NONE;
+    groups_remember(core, facts->memberships);
     call->response = wire_new(call->method->response, call->arena);
-    if (call->response)
+    if (facts->failure) {
+        log_warn("%s of user %s is refused: %s", call->method->name, call->user, facts->failure);
+        call_fail(call, EXCEPTION_YARN, "%s is refused, and nothing has changed: %s", call->method->name,
+                  facts->failure);
+    } else if (call->response) {
         call->method->handle(core, call, call->request, call->response);
-    if (call->arena->failed)
+    }
+    if (call->arena->failed) {
+        facts->need = NEED_NOTHING;
         call_out_of_memory(call);
-    if (call->exception != EXCEPTION_NONE) {
+    }
+    if (call->exception != EXCEPTION_NONE || facts->need != NEED_NOTHING) {
         call->response = NULL;
         call->tokens = NULL;
     }
@@ -170,7 +226,11 @@ void core_call(struct core *core, struct call *call, struct instant now)
 
 int64_t core_next_tick_ms(const struct core *core)
 {
-    return core->has_more_to_grant ? core->now.ms : deadlines_next(&core->timers);
+    if (core->has_more_to_grant)
+        return core->now.ms;
+    int64_t timer_ms = deadlines_next(&core->timers),
+            decision_ms = scheduler_next_decision_ms(core->scheduler);
+    return MIN(timer_ms, decision_ms);
 }
 
 void core_tick(struct core *core, struct instant now)

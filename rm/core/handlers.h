@@ -1,6 +1,7 @@
 /* The handlers of the core's calls, and the parts of replies that several of them build. */
 #pragma once
 
+#include "proto/master.pb-c.h"
 #include "rm/core/state.h"
 
 typedef void handler_fn(struct core *core, struct call *call, const void *request, void *response);
@@ -8,7 +9,21 @@ typedef void handler_fn(struct core *core, struct call *call, const void *reques
 /* submit.c */
 handler_fn on_new_application, on_submit;
 /* client.c */
-handler_fn on_kill, on_fail_attempt, on_signal, on_resource_types, on_resource_profiles, on_node_labels;
+handler_fn on_kill, on_fail_attempt, on_signal, on_resource_types, on_resource_profiles;
+/* admin/steer.c */
+handler_fn on_move, on_update_priority, on_update_timeouts;
+/* admin/refresh.c */
+handler_fn on_refresh_queues, on_refresh_admins, on_refresh_groups, on_refresh_max_priority, on_get_groups;
+/* admin/decommission.c */
+handler_fn on_refresh_nodes, on_list_leaving_nodes;
+/* admin/resize.c */
+handler_fn on_resize_nodes;
+/* admin/labels.c */
+handler_fn on_add_labels, on_remove_labels, on_replace_labels;
+/* report_labels.c */
+handler_fn on_list_labels, on_nodes_to_labels, on_labels_to_nodes;
+/* waiting.c */
+handler_fn on_wait;
 /* report_apps.c */
 handler_fn on_app_report, on_list_apps, on_attempt_report, on_list_attempts;
 /* report_containers.c */
@@ -31,13 +46,16 @@ Pb__ApplicationId *part_app_id(struct arena *arena, struct app_id id);
 Pb__NodeId *part_node_id(struct arena *arena, const struct node *node);
 Pb__Priority *part_priority(struct arena *arena, int32_t priority);
 Pb__Resource *part_resource(const struct core *core, struct arena *arena, struct resource resource);
+char *part_time(struct arena *arena, int64_t wall_ms);
 char *part_http_address(struct arena *arena, const struct node *node);
 Pb__ResourceTypeInfo **part_resource_types(const struct core *core, struct arena *arena, size_t *count);
 
 Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app);
 Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
-/* The largest fraction that `part` is of `whole`, over the resources. */
-float dominant_fraction(struct resource part, struct resource whole);
+/* The largest fraction that `part` is of `whole`, over the resources that count. */
+float dominant_fraction(const struct core *core, struct resource part, struct resource whole);
+/* report_doomed.c: the warning of preemption, or NULL if none of its containers is in danger. */
+Pb__PreemptionMessage *report_doomed(const struct core *core, struct arena *arena, const struct app *app);
 /* waiting.c: why the application is not being granted what it asks for, or NULL. */
 char *report_wait(const struct core *core, struct arena *arena, const struct app *app);
 

@@ -95,10 +95,11 @@ static void describe_cluster(const struct core *core, struct call *call, const s
 {
     static const Pb__SchedulerResourceTypes scheduled[] = {PB__SCHEDULER_RESOURCE_TYPES__MEMORY,
                                                            PB__SCHEDULER_RESOURCE_TYPES__CPU};
-    reply->maximumcapability = part_resource(core, call->arena, allocation_ceiling(core));
+    reply->maximumcapability =
+        part_resource(core, call->arena, allocation_ceiling(core, queue_spec_of(core, app->run->queue)));
     reply->queue = arena_strdup(call->arena, app->queue);
     reply->scheduler_resource_types = (Pb__SchedulerResourceTypes *)scheduled;
-    reply->n_scheduler_resource_types = ARRAY_LEN(scheduled);
+    reply->n_scheduler_resource_types = core->rules.tree->memory_only ? 1 : ARRAY_LEN(scheduled);
     reply->resource_types = part_resource_types(core, call->arena, &reply->n_resource_types);
     const Pb__ApplicationSubmissionContext *context =
         wire_unpack(&pb__application_submission_context__descriptor, app->run->submission, call->arena);
@@ -163,7 +164,7 @@ static bool check_allocate(const struct core *core, struct call *call, const str
                                                    : "placement constraints (scheduling requests)");
     size_t additions = in->blacklist_request ? in->blacklist_request->n_blacklist_additions : 0;
     for (size_t i = 0; i < in->n_ask; i++) {
-        if (!ask_from_wire(core, call, in->ask[i], &asks[i]))
+        if (!ask_from_wire(core, call, app, in->ask[i], &asks[i]))
             return false;
         additions += asks[i].count > 0;
     }
@@ -255,7 +256,9 @@ static void add_changed_nodes(const struct core *core, struct arena *arena, uint
         if (!report)
             break;
         PB_SET(report, node_update_type,
-               node->sched ? PB__NODE_UPDATE_TYPE__NODE_USABLE : PB__NODE_UPDATE_TYPE__NODE_UNUSABLE);
+               node->state == NODE(RUNNING)           ? PB__NODE_UPDATE_TYPE__NODE_USABLE
+               : node->state == NODE(DECOMMISSIONING) ? PB__NODE_UPDATE_TYPE__NODE_DECOMMISSIONING
+                                                      : PB__NODE_UPDATE_TYPE__NODE_UNUSABLE);
         PB_APPEND(reply, updated_nodes, report);
     }
 }
@@ -274,6 +277,7 @@ static void send_reply(const struct core *core, struct call *call, const struct 
                   reply->nm_tokens, &reply->n_nm_tokens);
     add_exits(arena, &run->sent_exits, reply);
     add_changed_nodes(core, arena, run->sent_changes_after, reply);
+    reply->preempt = report_doomed(core, arena, app);
     if (run->sent_token)
         token_for_master(core, &tokens, app, &reply->am_rm_token);
     PB_SET(reply, response_id, run->response_id);
@@ -296,6 +300,8 @@ static bool take_allocate(struct core *core, struct call *call, struct app *app,
             return call_out_of_memory(call);
         /* Now, so that an ask that fits is granted in this very reply. */
         core_schedule(core);
+        if (!caller(core, call)) /* That may have preempted this very AM. */
+            return false;
     }
     if (app->run->exits.failed) {
         attempt_fail(core, app, false, "The ResourceManager had no memory to record the end of a container");

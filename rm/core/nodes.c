@@ -3,6 +3,8 @@
  *   RUNNING <--health--> UNHEALTHY;  either --expiry--> LOST, --unregisters--> SHUTDOWN;  any --registers-->
  * RUNNING
  *
+ * A graceful decommission makes an active node DECOMMISSIONING, whatever its health, and then DECOMMISSIONED.
+ *
  * YARN grants only on a heartbeat, so it never grants on a dead node. Heddle grants on any event, and a dead
  * node would soon be the emptiest. So a node that falls silent is paused long before it expires. */
 #include <errno.h>
@@ -59,13 +61,26 @@ void node_free(struct node *node)
     buf_fini(&node->sent_directives);
     free(node->http_address);
     free(node->health_report);
+    free(node->rack);
+    free(node->ip);
     free(node->features.data);
     free(node);
 }
 
 bool node_is_active(const struct node *node)
 {
-    return node->state == NODE(RUNNING) || node->state == NODE(UNHEALTHY);
+    return node->state == NODE(RUNNING) || node->state == NODE(UNHEALTHY) ||
+           node->state == NODE(DECOMMISSIONING);
+}
+
+/* A node that is leaving counts only for what still runs on it, so that no queue is promised the rest. */
+void node_update_offer(struct core *core, struct node *node)
+{
+    if (!node->sched)
+        return;
+    struct resource offered = node->is_leaving ? scheduler_node_view(node->sched).allocated : node->capacity;
+    scheduler_node_pause(core->scheduler, node->sched, node->is_silent || node->is_leaving);
+    scheduler_node_resize(core->scheduler, node->sched, &offered);
 }
 
 void node_direct(struct node *node, struct directive directive)
@@ -115,7 +130,7 @@ void node_set_silent(struct core *core, struct node *node, bool is_silent)
     node_watch(core, node);
     if (!node->sched)
         return;
-    scheduler_node_pause(core->scheduler, node->sched, is_silent);
+    scheduler_node_pause(core->scheduler, node->sched, is_silent || node->is_leaving);
     log_info("Node %s %s", node->address,
              is_silent ? "does not answer, and is granted nothing until it does" : "answers again");
     /* Stale figures are no figures: the charge falls back to the allocation. */
@@ -138,21 +153,52 @@ static void on_check(struct core *core, struct timer *timer)
     node_watch(core, node);
 }
 
+static int join_scheduler(struct core *core, struct node *node)
+{
+    const struct node_options options = {
+        .host = node->mailbox.host,
+        .rack = node->rack ? node->rack : DEFAULT_RACK,
+        .partition = node_partition(core, node),
+        .capacity = node->capacity,
+        .owner = node,
+    };
+    return scheduler_node_add(core->scheduler, &options, &node->sched);
+}
+
+static void deactivate(struct core *core, struct node *node)
+{
+    timer_cancel(core, &node->check);
+    timer_cancel(core, &node->overcommit);
+    /* One that restarts is back within the same call, and goes on leaving. */
+    if (node->state != NODE(REBOOTED)) {
+        node->is_leaving = false;
+        timer_cancel(core, &node->departure);
+    }
+    buf_fini(&node->directives);
+    buf_fini(&node->sent_directives);
+    mailbox_call_for(&node->mailbox);
+}
+
 int node_set_state(struct core *core, struct node *node, Pb__NodeState state, const char *why)
 {
-    static const char *const names[] = {[NODE(RUNNING)] = "running",
-                                        [NODE(UNHEALTHY)] = "unhealthy",
-                                        [NODE(LOST)] = "lost",
-                                        [NODE(SHUTDOWN)] = "shut down",
-                                        [NODE(REBOOTED)] = "restarting"};
+    static const char *const names[] = {
+        [NODE(RUNNING)] = "running",
+        [NODE(UNHEALTHY)] = "unhealthy",
+        [NODE(LOST)] = "lost",
+        [NODE(SHUTDOWN)] = "shut down",
+        [NODE(REBOOTED)] = "restarting",
+        [NODE(DECOMMISSIONING)] = "decommissioning",
+        [NODE(DECOMMISSIONED)] = "decommissioned",
+    };
     if (state == node->state)
         return 0;
-    if (state == NODE(RUNNING)) {
-        int rc = scheduler_node_add(core->scheduler, node->mailbox.host, DEFAULT_RACK, &node->capacity, node,
-                                    &node->sched);
+    if (state == NODE(RUNNING) && !node->sched) {
+        int rc = join_scheduler(core, node);
         if (rc < 0)
             return rc;
+        node->is_silent = false;
     }
+    bool offer_changes = state == NODE(DECOMMISSIONING) || node->state == NODE(DECOMMISSIONING);
     if (node->state != NODE(NEW)) {
         node->change_serial = ++core->change_serial;
         list_remove(&node->in_changed);
@@ -161,22 +207,28 @@ int node_set_state(struct core *core, struct node *node, Pb__NodeState state, co
     core->nodes_in_state[node->state]--;
     core->nodes_in_state[state]++;
     node->state = state;
-    node->is_silent = false;
     log_info("Node %s is %s%s%s", node->address, names[state], node->health_report ? ": " : "",
              node->health_report ? node->health_report : "");
 
-    if (state != NODE(RUNNING) && node->sched) {
+    if (state != NODE(RUNNING) && state != NODE(DECOMMISSIONING) && node->sched) {
         node_lose_containers(core, node, NULL, why);
         scheduler_node_remove(core->scheduler, node->sched);
         node->sched = NULL;
     }
-    if (node_is_active(node)) {
+    node->is_silent &= node->sched != NULL;
+    if (offer_changes)
+        node_update_offer(core, node);
+    if (node_is_active(node))
         node_watch(core, node);
-    } else {
-        timer_cancel(core, &node->check);
-        buf_fini(&node->directives);
-        buf_fini(&node->sent_directives);
-        mailbox_call_for(&node->mailbox);
-    }
+    else
+        deactivate(core, node);
     return 0;
+}
+
+int node_activate(struct core *core, struct node *node)
+{
+    Pb__NodeState state = node->is_leaving     ? NODE(DECOMMISSIONING)
+                          : node->is_unhealthy ? NODE(UNHEALTHY)
+                                               : NODE(RUNNING);
+    return node_set_state(core, node, state, "Its node became unhealthy");
 }

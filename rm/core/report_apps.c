@@ -1,7 +1,6 @@
 /* Reports of applications and their attempts. */
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 
 #include "rm/core/handlers.h"
 
@@ -18,14 +17,31 @@ static char *tracking_url(struct arena *arena, const struct attempt *attempt)
     return url ? arena_printf(arena, "%s%s", strstr(url, "://") ? "" : "http://", url) : UNAVAILABLE;
 }
 
-static char *diagnostics(const struct core *core, struct arena *arena, const struct app *app)
+/* `wait` is what report_wait gave. */
+static char *diagnostics(struct arena *arena, const struct app *app, char *wait)
 {
     if (app->state != APP(ACCEPTED))
         return text_or(arena, app->diagnostics, "");
-    if (app_attempt(app)->state != ATTEMPT(SCHEDULED))
-        return "Waiting for the ApplicationMaster to register.";
-    char *wait = report_wait(core, arena, app);
-    return wait ? wait : "";
+    if (wait)
+        return wait;
+    return app_attempt(app)->state == ATTEMPT(SCHEDULED) ? ""
+                                                         : "Waiting for the ApplicationMaster to register.";
+}
+
+/* As in YARN: under Capacity of the queue's guarantee, and under Fair of its fair share. */
+static float queue_percent(const struct core *core, const struct app *app, const struct resource *allocated)
+{
+    if (!app->run)
+        return 0;
+    enum scheduler_kind kind = core->rules.tree->kind;
+    struct resource whole = scheduler_cluster_view(core->scheduler).capacity;
+    if (kind == SCHEDULER_CAPACITY || kind == SCHEDULER_FAIR) {
+        struct sched_partition *partition = app->run->am_partition;
+        struct share_view share = scheduler_share_view(core->scheduler, app->run->queue,
+                                                       partition ? partition : partition_default(core));
+        whole = kind == SCHEDULER_FAIR ? share.fair_share : share.guarantee;
+    }
+    return 100 * dominant_fraction(core, *allocated, whole);
 }
 
 static Pb__StringLongMap *part_seconds(struct arena *arena, const char *type, int64_t seconds)
@@ -40,11 +56,12 @@ static Pb__ApplicationResourceUsageReport *report_resources(const struct core *c
                                                             const struct app *app)
 {
     static const struct standing nothing;
-    const struct standing *standing = app->run ? scheduler_app_view(app->run->sched).standing : &nothing;
+    const struct standing now = app->run ? scheduler_app_view(app->run->sched).standing : nothing;
+    const struct standing *standing = &now;
     double open_ms = app->run ? (double)(core->now.ms - app->run->accrued_until_ms) : 0;
     const int64_t *held = standing->allocated.amount;
     float percent =
-        100 * dominant_fraction(standing->allocated, scheduler_cluster_view(core->scheduler).capacity);
+        100 * dominant_fraction(core, standing->allocated, scheduler_cluster_view(core->scheduler).capacity);
 
     Pb__ApplicationResourceUsageReport usage = PB__APPLICATION_RESOURCE_USAGE_REPORT__INIT;
     PB_SET(&usage, num_used_containers, (int32_t)standing->containers);
@@ -55,7 +72,7 @@ static Pb__ApplicationResourceUsageReport *report_resources(const struct core *c
            (int64_t)((app->memory_mb_ms + open_ms * (double)held[RESOURCE_MEMORY]) / 1000));
     PB_SET(&usage, vcore_seconds,
            (int64_t)((app->vcore_ms + open_ms * (double)held[RESOURCE_VCORES]) / 1000));
-    PB_SET(&usage, queue_usage_percentage, percent);
+    PB_SET(&usage, queue_usage_percentage, queue_percent(core, app, &standing->allocated));
     PB_SET(&usage, cluster_usage_percentage, percent);
     if (PB_RESERVE(arena, &usage, application_resource_usage_map, 2)) {
         const struct resource_type *type = core->settings.types.type;
@@ -75,11 +92,7 @@ static Pb__AppTimeoutsMap *report_lifetime(const struct core *core, struct arena
     timeout.expire_time = "UNLIMITED";
     PB_SET(&timeout, remaining_time, -1);
     if (app->lifetime_end_ms != 0) {
-        struct tm utc;
-        char text[32];
-        strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S",
-                 gmtime_r(&(time_t){app->lifetime_end_ms / 1000}, &utc));
-        timeout.expire_time = arena_printf(arena, "%s.%03d+0000", text, (int)(app->lifetime_end_ms % 1000));
+        timeout.expire_time = part_time(arena, app->lifetime_end_ms);
         timeout.remaining_time =
             app->finish_ms != 0 ? 0 : MAX(app->lifetime_end_ms - core->now.wall_ms, 0) / 1000;
     }
@@ -87,6 +100,36 @@ static Pb__AppTimeoutsMap *report_lifetime(const struct core *core, struct arena
     PB_SET(&entry, application_timeout_type, timeout.application_timeout_type);
     entry.application_timeout = arena_copy(arena, &timeout, sizeof(timeout));
     return arena_copy(arena, &entry, sizeof(entry));
+}
+
+/* What only those who may view the application are told. */
+static void add_details(const struct core *core, struct arena *arena, const struct app *app,
+                        Pb__ApplicationReport *report)
+{
+    const struct attempt *attempt = app_attempt(app);
+    report->host = text_or(arena, attempt->host, UNAVAILABLE);
+    report->trackingurl = tracking_url(arena, attempt);
+    report->originaltrackingurl = text_or(arena, attempt->tracking_url, UNAVAILABLE);
+    report->waiting = report_wait(core, arena, app);
+    report->diagnostics = diagnostics(arena, app, report->waiting);
+    report->app_resource_usage = report_resources(core, arena, app);
+    PB_SET(report, rpc_port, attempt->rpc_port);
+    PB_SET(report, progress, app->finish_ms != 0 ? 1 : attempt->progress);
+}
+
+static void hide_details(struct arena *arena, Pb__ApplicationReport *report)
+{
+    Pb__Resource unknown = PB__RESOURCE__INIT;
+    PB_SET(&unknown, memory, -1);
+    PB_SET(&unknown, virtual_cores, -1);
+    Pb__ApplicationResourceUsageReport usage = PB__APPLICATION_RESOURCE_USAGE_REPORT__INIT;
+    PB_SET(&usage, num_used_containers, -1);
+    PB_SET(&usage, num_reserved_containers, -1);
+    usage.used_resources = usage.reserved_resources = usage.needed_resources =
+        arena_copy(arena, &unknown, sizeof(unknown));
+    report->app_resource_usage = arena_copy(arena, &usage, sizeof(usage));
+    report->host = report->trackingurl = report->originaltrackingurl = report->diagnostics = UNAVAILABLE;
+    PB_SET(report, rpc_port, -1);
 }
 
 Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app)
@@ -103,23 +146,20 @@ Pb__ApplicationReport *report_app(const struct core *core, struct call *call, co
     report->queue = arena_strdup(arena, app->queue);
     report->name = arena_strdup(arena, app->name);
     report->applicationtype = arena_strdup(arena, app->type);
-    report->host = text_or(arena, attempt->host, UNAVAILABLE);
-    report->trackingurl = tracking_url(arena, attempt);
-    report->originaltrackingurl = text_or(arena, attempt->tracking_url, UNAVAILABLE);
-    report->diagnostics = diagnostics(core, arena, app);
-    report->waiting = report_wait(core, arena, app);
-    report->app_resource_usage = report_resources(core, arena, app);
+    if (caller_may(core, call, app, APP_VIEW))
+        add_details(core, arena, app, report);
+    else
+        hide_details(arena, report);
     report->priority = part_priority(arena, app->priority);
-    report->appnodelabelexpression = "<Not set>";
-    report->amnodelabelexpression = app->is_unmanaged ? "<Not set>" : "<DEFAULT_PARTITION>";
-    PB_SET(report, rpc_port, attempt->rpc_port);
+    report->appnodelabelexpression = text_or(arena, app->label, "<Not set>");
+    report->amnodelabelexpression =
+        text_or(arena, app->am_label, app->is_unmanaged ? "<Not set>" : "<DEFAULT_PARTITION>");
     PB_SET(report, yarn_application_state, app->state);
     PB_SET(report, final_application_status, app->final_status);
     PB_SET(report, submittime, app->start_ms);
     PB_SET(report, starttime, app->start_ms);
     PB_SET(report, launchtime, app->launch_ms);
     PB_SET(report, finishtime, app->finish_ms);
-    PB_SET(report, progress, app->finish_ms != 0 ? 1 : attempt->progress);
     PB_SET(report, unmanaged_application, app->is_unmanaged);
     PB_SET(report, log_aggregation_status, PB__LOG_AGGREGATION_STATUS__LOG_DISABLED);
     for (size_t i = 0; i < app->tag_count; i++)
@@ -148,10 +188,11 @@ static bool is_among(const char *text, char *const *list, size_t count,
     return false;
 }
 
-/* Takes a path, or a path below the root. */
+/* Takes a path, a path below the root, or a leaf's name. */
 static int compare_queue(const char *path, const char *name)
 {
-    return strcmp(path, name) != 0 && strcmp(path + strlen("root."), name) != 0;
+    return strcmp(path, name) != 0 && strcmp(path + strlen("root."), name) != 0 &&
+           strcmp(strrchr(path, '.') + 1, name) != 0;
 }
 
 static bool is_selected(const struct call *call, const Pb__GetApplicationsRequest *in, const struct app *app)
@@ -181,7 +222,8 @@ void on_list_apps(struct core *core, struct call *call, const void *request, voi
     LIST_EACH(app, &core->apps_by_age, struct app, in_core) {
         if (in->has_limit && (int64_t)reply->n_applications >= in->limit)
             break;
-        if (is_selected(call, in, app))
+        if (is_selected(call, in, app) &&
+            (in->scope != PB__APPLICATIONS_REQUEST_SCOPE__VIEWABLE || caller_may(core, call, app, APP_VIEW)))
             PB_APPEND(reply, applications, report_app(core, call, app));
     }
 }
@@ -196,8 +238,8 @@ static Pb__ApplicationAttemptReport *report_attempt(const struct core *core, str
     report.host = text_or(arena, attempt->host, UNAVAILABLE);
     report.tracking_url = tracking_url(arena, attempt);
     report.original_tracking_url = text_or(arena, attempt->tracking_url, UNAVAILABLE);
-    report.diagnostics =
-        attempt->finish_ms == 0 ? diagnostics(core, arena, app) : text_or(arena, attempt->diagnostics, "");
+    report.diagnostics = attempt->finish_ms == 0 ? diagnostics(arena, app, report_wait(core, arena, app))
+                                                 : text_or(arena, attempt->diagnostics, "");
     if (attempt->am_container_number != 0)
         report.am_container_id =
             part_container_id(arena, (struct container_id){id, attempt->am_container_number});
@@ -214,7 +256,7 @@ void on_attempt_report(struct core *core, struct call *call, const void *request
     Pb__GetApplicationAttemptReportResponse *reply = response;
     struct attempt_id id = attempt_id_from_wire(in->application_attempt_id);
     const struct app *app = attempt_require(core, call, id);
-    if (app)
+    if (app && access_require(core, call, app, APP_VIEW))
         reply->application_attempt_report = report_attempt(core, call->arena, app, id.number);
 }
 
@@ -223,7 +265,8 @@ void on_list_attempts(struct core *core, struct call *call, const void *request,
     const Pb__GetApplicationAttemptsRequest *in = request;
     Pb__GetApplicationAttemptsResponse *reply = response;
     const struct app *app = app_require(core, call, app_id_from_wire(in->application_id));
-    if (!app || !PB_RESERVE(call->arena, reply, application_attempts, (size_t)app->attempt_count))
+    if (!app || !access_require(core, call, app, APP_VIEW) ||
+        !PB_RESERVE(call->arena, reply, application_attempts, (size_t)app->attempt_count))
         return;
     for (int32_t number = 1; number <= app->attempt_count; number++)
         PB_APPEND(reply, application_attempts, report_attempt(core, call->arena, app, number));

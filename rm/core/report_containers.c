@@ -47,7 +47,8 @@ void on_container_report(struct core *core, struct call *call, const void *reque
 {
     struct container_id id =
         container_id_from_wire(((const Pb__GetContainerReportRequest *)request)->container_id);
-    if (!attempt_require(core, call, id.attempt))
+    const struct app *app = attempt_require(core, call, id.attempt);
+    if (!app || !access_require(core, call, app, APP_VIEW))
         return;
     const struct container *container = container_find(core, id);
     if (container)
@@ -63,7 +64,7 @@ void on_list_containers(struct core *core, struct call *call, const void *reques
     struct attempt_id id =
         attempt_id_from_wire(((const Pb__GetContainersRequest *)request)->application_attempt_id);
     const struct app *app = attempt_require(core, call, id);
-    if (!app || !app->run || id.number != app->attempt_count ||
+    if (!app || !access_require(core, call, app, APP_VIEW) || !app->run || id.number != app->attempt_count ||
         !PB_RESERVE(call->arena, reply, containers, app->run->containers.count))
         return;
     TABLE_EACH(container, &app->run->containers, struct container)
@@ -108,7 +109,7 @@ void on_usage(struct core *core, struct call *call, const void *request, void *r
     Pb__GetUsageResponse *reply = response;
     const struct app *app =
         app_require(core, call, app_id_from_wire(((const Pb__GetUsageRequest *)request)->application_id));
-    if (!app)
+    if (!app || !access_require(core, call, app, APP_VIEW))
         return;
     const struct table *live = app->run ? &app->run->containers : &no_containers;
     size_t count = live->count;

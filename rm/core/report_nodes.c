@@ -20,7 +20,12 @@ Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const 
     Pb__NodeReport report = PB__NODE_REPORT__INIT;
     report.nodeid = part_node_id(arena, node);
     report.httpaddress = part_http_address(arena, node);
-    report.rackname = DEFAULT_RACK;
+    report.rackname = node->rack ? arena_strdup(arena, node->rack) : DEFAULT_RACK;
+    const struct sched_partition *partition = node_partition(core, node);
+    if (partition && PB_RESERVE(arena, &report, node_labels, 1))
+        PB_APPEND(&report, node_labels, arena_strdup(arena, scheduler_partition_view(partition).label));
+    if (node->is_leaving)
+        PB_SET(&report, decommissioning_timeout, (uint32_t)node->leaving_timeout_s);
     report.used = part_resource(core, arena, view.allocated);
     report.capability = part_resource(core, arena, node->capacity);
     report.health_report = node->health_report ? arena_strdup(arena, node->health_report) : "";

@@ -4,115 +4,255 @@
 #include "proto/heddle.pb-c.h"
 #include "rm/core/handlers.h"
 
-#define EACH_QUEUE(queue, core)                                                                              \
-    for (const struct sched_queue *queue = scheduler_root((core)->scheduler); (queue); /* NOLINT */          \
-         (queue) = scheduler_queue_next(queue))
+enum { QUOTA_SCALE = 1000 };
 
-float dominant_fraction(struct resource part, struct resource whole)
+/* What the reports of one call share. */
+struct survey {
+    const struct core *core;
+    struct arena *arena;
+    struct resource capacity; /* Of the default partition. */
+    /* By index. Without nodes they are those of an imaginary cluster, so that percentages still show. */
+    struct quota *quotas;
+};
+
+float dominant_fraction(const struct core *core, struct resource part, struct resource whole)
 {
     float most = 0;
-    for (int i = 0; i < RESOURCE_MAX; i++)
+    for (int i = 0; i < (core->rules.tree->memory_only ? 1 : RESOURCE_MAX); i++)
         if (whole.amount[i] > 0)
             most = MAX(most, (float)part.amount[i] / (float)whole.amount[i]);
     return most;
 }
 
-static size_t count_queues(const struct core *core)
+static float memory_fraction(const struct resource *part, const struct resource *whole)
 {
-    size_t count = 0;
-    EACH_QUEUE(queue, core)
-        count++;
-    return count;
+    int64_t of = whole->amount[RESOURCE_MEMORY];
+    return of > 0 ? (float)((double)MIN(part->amount[RESOURCE_MEMORY], of) / (double)of) : 0;
 }
 
-static Pb__QueueStatistics *report_statistics(const struct core *core, struct arena *arena,
-                                              const struct queue_view *view)
+static struct sched_queue *queue_of(const struct core *core, const struct queue_spec *spec)
 {
-    const struct standing *standing = view->standing;
-    struct resource available = scheduler_cluster_view(core->scheduler).capacity;
-    resource_add(&available, &scheduler_queue_view(scheduler_root(core->scheduler)).standing->allocated, -1);
+    return scheduler_queue_find(core->scheduler, spec->path);
+}
+
+static Pb__QueueState state_of(const struct queue_view *view)
+{
+    if (!view->spec->is_stopped)
+        return PB__QUEUE_STATE__Q_RUNNING;
+    return view->apps > 0 ? PB__QUEUE_STATE__Q_DRAINING : PB__QUEUE_STATE__Q_STOPPED;
+}
+
+static int32_t count_or_most(int64_t count)
+{
+    return count == NO_LIMIT ? INT32_MAX : (int32_t)MIN(count, INT32_MAX);
+}
+
+static Pb__QueueStatistics *report_statistics(const struct survey *survey, const struct queue_view *view,
+                                              const struct resource *maximum)
+{
+    const struct core *core = survey->core;
+    const struct standing *standing = &view->standing;
+    struct resource available = scheduler_cluster_view(core->scheduler).capacity, allowed = *maximum;
+    struct queue_view root =
+        scheduler_queue_view(core->scheduler, queue_of(core, core->rules.tree->queues[0]));
+    resource_add(&available, &root.standing.allocated, -1);
+    resource_add(&allowed, &standing->allocated, -1);
+    resource_lower_to(&available, &allowed);
     Pb__QueueStatistics statistics = PB__QUEUE_STATISTICS__INIT;
-    PB_SET(&statistics, numappsrunning, view->apps);
-    PB_SET(&statistics, availablememorymb, available.amount[RESOURCE_MEMORY]);
-    PB_SET(&statistics, availablevcores, available.amount[RESOURCE_VCORES]);
+    PB_SET(&statistics, numappsrunning, view->admitted_apps);
+    PB_SET(&statistics, numappspending, view->apps - view->admitted_apps);
+    PB_SET(&statistics, availablememorymb, MAX(available.amount[RESOURCE_MEMORY], 0));
+    PB_SET(&statistics, availablevcores, MAX(available.amount[RESOURCE_VCORES], 0));
     PB_SET(&statistics, allocatedmemorymb, standing->allocated.amount[RESOURCE_MEMORY]);
     PB_SET(&statistics, allocatedvcores, standing->allocated.amount[RESOURCE_VCORES]);
     PB_SET(&statistics, allocatedcontainers, standing->containers);
     PB_SET(&statistics, pendingmemorymb, standing->pending.amount[RESOURCE_MEMORY]);
     PB_SET(&statistics, pendingvcores, standing->pending.amount[RESOURCE_VCORES]);
     PB_SET(&statistics, pendingcontainers, standing->pending_containers);
-    return arena_copy(arena, &statistics, sizeof(statistics));
+    return arena_copy(survey->arena, &statistics, sizeof(statistics));
 }
+
+/* ---- Capacity ---- */
+
+/* Its maximum, or the nearest that binds it from above. */
+static struct resource maximum_of(const struct survey *survey, const struct queue_spec *spec)
+{
+    struct resource maximum = survey->capacity;
+    for (; spec; spec = spec->parent)
+        resource_lower_to(&maximum, &survey->quotas[spec->index].maximum);
+    return maximum;
+}
+
+static void describe_capacity(const struct survey *survey, const struct queue_spec *spec,
+                              const struct share_view *share, Pb__QueueInfo *info)
+{
+    const struct queue_spec *parent = spec->parent ? spec->parent : spec;
+    const struct quota *own = &survey->quotas[spec->index];
+    struct resource maximum = maximum_of(survey, spec), parent_maximum = maximum_of(survey, parent);
+    int64_t weight = queue_capacity_weight(spec);
+    info->schedulertype = "CapacityScheduler";
+    PB_SET(info, capacity,
+           memory_fraction(&own->guarantee_milli, &survey->quotas[parent->index].guarantee_milli));
+    PB_SET(info, maximumcapacity, memory_fraction(&maximum, &parent_maximum));
+    PB_SET(info, currentcapacity,
+           QUOTA_SCALE * dominant_fraction(survey->core, share->standing->allocated, own->guarantee_milli));
+    PB_SET(info, weight, weight == NO_LIMIT ? -1 : (float)weight / MILLION);
+
+    size_t count = 0;
+    while (spec->labels && spec->labels[count])
+        count++;
+    if (!PB_RESERVE(survey->arena, info, accessiblenodelabels, count))
+        return;
+    for (size_t i = 0; i < count; i++)
+        PB_APPEND(info, accessiblenodelabels, arena_strdup(survey->arena, spec->labels[i]));
+    info->defaultnodelabelexpression = arena_strdup(survey->arena, spec->default_label);
+}
+
+/* ---- Fair ---- */
+
+static double share_at(const struct survey *survey, const struct queue_spec *spec, int type,
+                       double per_weight)
+{
+    const struct quota *quota = &survey->quotas[spec->index];
+    double share =
+        MAX(per_weight * (double)spec->weight, (double)quota->guarantee_milli.amount[type] / QUOTA_SCALE);
+    return MIN(share, (double)quota->maximum.amount[type]);
+}
+
+/* The share that it would have if every queue were busy. */
+static double steady_share(const struct survey *survey, const struct queue_spec *spec, int type)
+{
+    enum { HALVINGS = 64 };
+    const struct core *core = survey->core;
+    if (!spec->parent)
+        return (double)scheduler_partition_view(partition_default(core)).capacity.amount[type];
+    double whole = steady_share(survey, spec->parent, type), low = 0, high = whole;
+    for (int i = 0; i < HALVINGS; i++) {
+        double middle = (low + high) / 2, sum = 0;
+        for (const struct queue_spec *peer = spec->parent->first_child; peer; peer = peer->next_sibling)
+            sum += share_at(survey, peer, type, middle);
+        *(sum < whole ? &low : &high) = middle;
+    }
+    return share_at(survey, spec, type, high);
+}
+
+static void describe_fair(const struct survey *survey, const struct queue_spec *spec,
+                          const struct share_view *share, bool is_subject, Pb__QueueInfo *info)
+{
+    struct resource cluster = scheduler_partition_view(partition_default(survey->core)).capacity;
+    struct resource maximum = share->maximum;
+    resource_lower_to(&maximum, &cluster);
+    int64_t fair_mb = share->fair_share.amount[RESOURCE_MEMORY];
+    info->schedulertype = "FairScheduler";
+    info->queuename = info->queuepath;
+    PB_SET(info, capacity, memory_fraction(&share->fair_share, &cluster));
+    PB_SET(info, maximumcapacity, memory_fraction(&maximum, &cluster));
+    PB_SET(info, currentcapacity,
+           fair_mb > 0 ? (float)share->standing->allocated.amount[RESOURCE_MEMORY] / (float)fair_mb : 0);
+    PB_SET(info, weight, (float)spec->weight / MILLION);
+    PB_SET(info, minresourcememory, share->guarantee.amount[RESOURCE_MEMORY]);
+    PB_SET(info, minresourcevcore, count_or_most(share->guarantee.amount[RESOURCE_VCORES]));
+    PB_SET(info, maxresourcememory, maximum.amount[RESOURCE_MEMORY]);
+    PB_SET(info, maxresourcevcore, count_or_most(maximum.amount[RESOURCE_VCORES]));
+    PB_SET(info, maxrunningapp, count_or_most(spec->max_running_apps));
+    /* Stock's Fair fills this field with its opposite, and `yarn queue` prints it so. */
+    PB_SET(info, preemptiondisabled, spec->is_preemptable);
+    /* It costs a pass over the siblings, and only `yarn queue -status` shows it. */
+    if (!is_subject)
+        return;
+    PB_SET(info, steadyfairsharememory, (int64_t)(steady_share(survey, spec, RESOURCE_MEMORY) + 0.5));
+    PB_SET(info, steadyfairsharevcore,
+           count_or_most((int64_t)(steady_share(survey, spec, RESOURCE_VCORES) + 0.5)));
+}
+
+/* ---- getQueueInfo ---- */
 
 /* `depth` is the number of levels of children to include. */
-static Pb__QueueInfo *report_queue(const struct core *core, struct arena *arena,
-                                   const struct sched_queue *queue, int depth)
+static Pb__QueueInfo *report_queue(const struct survey *survey, const struct queue_spec *spec, int depth,
+                                   bool is_subject)
 {
-    struct queue_view view = scheduler_queue_view(queue);
+    const struct core *core = survey->core;
+    const struct queue_tree *tree = core->rules.tree;
+    struct arena *arena = survey->arena;
+    struct sched_queue *queue = queue_of(core, spec);
+    struct queue_view view = scheduler_queue_view(core->scheduler, queue);
+    struct share_view share = scheduler_share_view(core->scheduler, queue, partition_default(core));
     Pb__QueueInfo info = PB__QUEUE_INFO__INIT;
-    info.queuename = arena_strdup(arena, view.name);
-    info.queuepath = arena_strdup(arena, view.path);
-    info.queuestatistics = report_statistics(core, arena, &view);
-    PB_SET(&info, state, PB__QUEUE_STATE__Q_RUNNING);
+    info.queuename = arena_strdup(arena, spec->name);
+    info.queuepath = arena_strdup(arena, spec->path);
+    info.queuestatistics = report_statistics(survey, &view, &share.maximum);
+    PB_SET(&info, state, state_of(&view));
     PB_SET(&info, capacity, 1);
     PB_SET(&info, maximumcapacity, 1);
-    PB_SET(&info, currentcapacity,
-           dominant_fraction(view.standing->allocated, scheduler_cluster_view(core->scheduler).capacity));
-    PB_SET(&info, weight, (float)view.standing->weight / WEIGHT_ONE);
-    PB_SET(&info, maxparallelapps, INT32_MAX);
-    PB_SET(&info, preemptiondisabled, true);
-    PB_SET(&info, intraqueuepreemptiondisabled, true);
-    if (depth > 0 && !view.is_leaf && PB_RESERVE(arena, &info, childqueues, count_queues(core))) {
-        EACH_QUEUE(child, core) {
-            if (scheduler_queue_view(child).parent == queue)
-                PB_APPEND(&info, childqueues, report_queue(core, arena, child, depth - 1));
-        }
-    }
-    return arena_copy(arena, &info, sizeof(info));
-}
+    PB_SET(&info, currentcapacity, dominant_fraction(core, view.standing.allocated, survey->capacity));
+    PB_SET(&info, weight, 1);
+    PB_SET(&info, maxparallelapps, count_or_most(spec->max_running_apps));
+    PB_SET(&info, preemptiondisabled, !tree->preemption.is_enabled || !spec->is_preemptable);
+    PB_SET(&info, intraqueuepreemptiondisabled, !tree->preemption.is_enabled || !spec->preempts_within);
+    if (tree->kind == SCHEDULER_CAPACITY)
+        describe_capacity(survey, spec, &share, &info);
+    else if (tree->kind == SCHEDULER_FAIR)
+        describe_fair(survey, spec, &share, is_subject, &info);
 
-static bool is_within(const struct sched_queue *queue, const struct sched_queue *ancestor)
-{
-    while (queue && queue != ancestor)
-        queue = scheduler_queue_view(queue).parent;
-    return queue != NULL;
+    size_t count = 0;
+    for (const struct queue_spec *child = spec->first_child; depth > 0 && child; child = child->next_sibling)
+        count++;
+    if (count > 0 && PB_RESERVE(arena, &info, childqueues, count))
+        for (const struct queue_spec *child = spec->first_child; child; child = child->next_sibling)
+            PB_APPEND(&info, childqueues, report_queue(survey, child, depth - 1, false));
+    return arena_copy(arena, &info, sizeof(info));
 }
 
 void on_queue_info(struct core *core, struct call *call, const void *request, void *response)
 {
     const Pb__GetQueueInfoRequest *in = request;
-    const struct sched_queue *queue =
-        in->queuename ? scheduler_queue_find(core->scheduler, in->queuename) : NULL;
+    const struct queue_tree *tree = core->rules.tree;
+    const struct queue_spec *spec;
     /* Stock clients take an empty reply to mean that there is no such queue, and say so. */
-    if (!queue)
+    if (!in->queuename || queue_tree_find(tree, in->queuename, &spec, NULL) < 0)
         return;
+    struct survey survey = {core, call->arena, scheduler_partition_view(partition_default(core)).capacity,
+                            ARENA_ARRAY(call->arena, struct quota, tree->queue_count)};
+    if (!survey.quotas)
+        return;
+    if (survey.capacity.amount[RESOURCE_MEMORY] == 0 && tree->kind == SCHEDULER_CAPACITY)
+        survey.capacity = resource_of(100 * MILLION, MILLION);
+    queue_tree_quotas(tree, "", &survey.capacity, survey.quotas);
     int depth = !in->includechildqueues ? 0 : in->recursive ? INT32_MAX : 1;
     Pb__QueueInfo *info = ((Pb__GetQueueInfoResponse *)response)->queueinfo =
-        report_queue(core, call->arena, queue, depth);
+        report_queue(&survey, spec, depth, true);
     if (!info || !in->includeapplications || !PB_RESERVE(call->arena, info, applications, core->apps.count))
         return;
     LIST_EACH(app, &core->apps_by_age, struct app, in_core) {
-        if (app->run && is_within(app->run->queue, queue))
+        if (app->run && queue_is_within(queue_spec_of(core, app->run->queue), spec) &&
+            caller_may(core, call, app, APP_VIEW))
             PB_APPEND(info, applications, report_app(core, call, app));
     }
 }
 
-/* Access control lists are off, so everybody may do everything. */
+/* ---- getQueueUserAcls ---- */
+
 void on_queue_acls(struct core *core, struct call *call, const void *request UNUSED, void *response)
 {
-    static const Pb__QueueACL all[] = {PB__QUEUE_ACL__QACL_SUBMIT_APPLICATIONS,
-                                       PB__QUEUE_ACL__QACL_ADMINISTER_QUEUE};
+    static const Pb__QueueACL rights[] = {PB__QUEUE_ACL__QACL_SUBMIT_APPLICATIONS,
+                                          PB__QUEUE_ACL__QACL_ADMINISTER_QUEUE};
+    const struct queue_tree *tree = core->rules.tree;
     Pb__GetQueueUserAclsInfoResponse *reply = response;
-    if (!PB_RESERVE(call->arena, reply, queueuseracls, count_queues(core)))
+    struct identity who;
+    if (!caller_for_queues(core, call, &who) ||
+        !PB_RESERVE(call->arena, reply, queueuseracls, tree->queue_count))
         return;
-    EACH_QUEUE(queue, core) {
+    for (size_t i = 0; i < tree->queue_count; i++) {
+        bool may_submit = queue_may_submit(tree, tree->queues[i], &who);
         Pb__QueueUserACLInfo info = PB__QUEUE_USER_ACLINFO__INIT;
-        info.queuename = arena_strdup(call->arena, scheduler_queue_view(queue).path);
-        info.useracls = (Pb__QueueACL *)all;
-        info.n_useracls = ARRAY_LEN(all);
+        info.queuename = arena_strdup(call->arena, tree->queues[i]->path);
+        info.useracls = (Pb__QueueACL *)rights + !may_submit;
+        info.n_useracls = (size_t)may_submit + queue_may_administer(tree, tree->queues[i], &who);
         PB_APPEND(reply, queueuseracls, arena_copy(call->arena, &info, sizeof(info)));
     }
 }
+
+/* ---- getQueues ---- */
 
 static Pb__Amounts *part_load(struct arena *arena, struct load load)
 {
@@ -128,23 +268,63 @@ static Pb__Amounts *part_amounts(struct arena *arena, const struct resource *res
     return part_load(arena, (struct load){resource->amount[RESOURCE_MEMORY], vcores * MILLICORES_PER_VCORE});
 }
 
+/* Depth first, so that a queue's descendants follow it. */
+static const struct queue_spec *queue_after(const struct queue_spec *spec)
+{
+    if (spec->first_child)
+        return spec->first_child;
+    while (spec && !spec->next_sibling)
+        spec = spec->parent;
+    return spec ? spec->next_sibling : NULL;
+}
+
+static void add_shares(const struct core *core, struct arena *arena, struct sched_queue *queue,
+                       Pb__QueueUsage *usage)
+{
+    struct resource guarantee = {{0}}, maximum = {{0}};
+    for (const struct sched_partition *partition = partition_default(core); partition;
+         partition = scheduler_partition_next(core->scheduler, partition)) {
+        struct cluster_view nodes = scheduler_partition_view(partition);
+        if (!queue_may_use_label(queue_spec_of(core, queue), nodes.label))
+            continue;
+        struct share_view share = scheduler_share_view(core->scheduler, queue, partition);
+        resource_lower_to(&share.maximum, &nodes.capacity);
+        resource_add(&guarantee, &share.guarantee, 1);
+        resource_add(&maximum, &share.maximum, 1);
+    }
+    usage->guarantee = part_amounts(arena, &guarantee);
+    usage->maximum = part_amounts(arena, &maximum);
+}
+
 void on_list_queues(struct core *core, struct call *call, const void *request UNUSED, void *response)
 {
+    static char *const orderings[] = {[ORDER_FIFO] = "fifo",
+                                      [ORDER_FAIR] = "fair",
+                                      [ORDER_DRF] = "drf",
+                                      [ORDER_UTILIZATION] = "utilization",
+                                      [ORDER_PRIORITY_UTILIZATION] = "priority-utilization"};
+    static char *const states[] = {[PB__QUEUE_STATE__Q_RUNNING] = "RUNNING",
+                                   [PB__QUEUE_STATE__Q_DRAINING] = "DRAINING",
+                                   [PB__QUEUE_STATE__Q_STOPPED] = "STOPPED"};
+    const struct queue_tree *tree = core->rules.tree;
     struct arena *arena = call->arena;
     Pb__GetQueuesResponse *reply = response;
-    if (!PB_RESERVE(arena, reply, queues, count_queues(core)))
+    if (!PB_RESERVE(arena, reply, queues, tree->queue_count))
         return;
-    EACH_QUEUE(queue, core) {
-        struct queue_view view = scheduler_queue_view(queue);
+    for (const struct queue_spec *spec = tree->queues[0]; spec; spec = queue_after(spec)) {
+        struct sched_queue *queue = queue_of(core, spec);
+        struct queue_view view = scheduler_queue_view(core->scheduler, queue);
         Pb__QueueUsage usage = PB__QUEUE_USAGE__INIT;
-        usage.path = arena_strdup(arena, view.path);
-        usage.policy = (char *)view.policy->name;
-        usage.allocated = part_amounts(arena, &view.standing->allocated);
-        usage.pending = part_amounts(arena, &view.standing->pending);
-        usage.used = part_load(arena, view.standing->used);
-        usage.charged = part_load(arena, standing_charged(view.standing));
+        usage.path = arena_strdup(arena, spec->path);
+        usage.policy = orderings[spec->ordering];
+        usage.state = states[state_of(&view)];
+        usage.allocated = part_amounts(arena, &view.standing.allocated);
+        usage.pending = part_amounts(arena, &view.standing.pending);
+        usage.used = part_load(arena, view.standing.used);
+        usage.charged = part_load(arena, standing_charged(&view.standing));
+        add_shares(core, arena, queue, &usage);
         PB_SET(&usage, applications, view.apps);
-        PB_SET(&usage, containers, view.standing->containers);
+        PB_SET(&usage, containers, view.standing.containers);
         PB_APPEND(reply, queues, arena_copy(arena, &usage, sizeof(usage)));
     }
 }

@@ -4,14 +4,14 @@
 #include "common/buf.h"
 #include "common/deadline.h"
 #include "common/pool.h"
+#include "common/queues/admit.h"
 #include "common/table.h"
 #include "proto/client.pb-c.h"
 #include "proto/convert.h"
 #include "proto/usage.h"
 #include "rm/core.h"
+#include "rm/world/topology.h"
 #include "scheduler/scheduler.h"
-
-#define DEFAULT_RACK "/default-rack"
 
 struct timer {
     struct deadline deadline;
@@ -31,13 +31,18 @@ struct node {
     struct mailbox mailbox;
     uint32_t serial; /* In order of first registration. */
     Pb__NodeState state;
-    struct sched_node *sched; /* While it is RUNNING. */
-    bool is_silent, has_beaten;
-    struct timer check;
+    struct sched_node *sched; /* While it is active and healthy. */
+    bool is_silent, has_beaten, is_unhealthy;
+    bool is_leaving;   /* By a graceful decommission. */
+    int32_t app_count; /* Of the unfinished applications that have had a container on it. */
+    int64_t leaving_since_ms, leaving_timeout_s;
+    struct timer check, departure, overcommit;
     struct buf directives, sent_directives; /* Of struct directive: for the next reply, and in the last. */
     int32_t sent_response_id;
-    struct resource capacity;
+    struct resource capacity, own_capacity; /* They differ after updateNodeResource. */
+    bool was_resized;
     char *http_address, *health_report;
+    char *rack, *ip;              /* NULL if they were not looked up. */
     ProtobufCBinaryData features; /* An encoded NodeFeatures. */
     struct list in_core, in_changed;
     uint64_t change_serial;
@@ -131,6 +136,7 @@ struct run {
     struct app *app;
     struct sched_app *sched;
     struct sched_queue *queue;
+    struct sched_partition *am_partition;
     struct arena arena;
     ProtobufCBinaryData submission;  /* An encoded ApplicationSubmissionContext. */
     ProtobufCBinaryData log_context; /* An encoded LogAggregationContext, if it gave one. */
@@ -156,6 +162,11 @@ struct run {
 
 #define APP(state) PB__YARN_APPLICATION_STATE__##state
 
+struct app_acls {
+    struct arena arena;
+    struct acl view, modify;
+};
+
 struct app {
     struct app_id id;
     Pb__YarnApplicationState state;
@@ -166,10 +177,12 @@ struct app {
     int32_t priority;
     bool is_unmanaged;
     int64_t start_ms, launch_ms, finish_ms, lifetime_end_ms; /* Wall times, or zero. */
-    double memory_mb_ms, vcore_ms;
+    double memory_mb_ms, vcore_ms, preempted_memory_mb_ms, preempted_vcore_ms;
     char *user, *name, *type, *queue, *diagnostics;
     char **tags;
     size_t tag_count;
+    char *label, *am_label; /* NULL if there is none. */
+    struct app_acls *acls;  /* NULL if it gave none, or they are off. */
 
     struct list history;   /* Of finished_container.in_app. */
     struct table stopping; /* Those of them whose last measurement is still to come. */
@@ -180,11 +193,18 @@ struct app {
 
 struct core {
     struct settings settings;
+    struct rules rules;
     struct instant now, started;
     struct scheduler *scheduler;
     bool has_more_to_grant;
     struct deadlines timers;
     struct list orders;
+
+    struct table memberships; /* The users whose groups were looked up lately. */
+    struct table queue_uses;  /* The dynamic queues that were submitted to lately. */
+    struct timer queue_sweep;
+    struct table label_assignments;
+    uint64_t label_serial;
 
     struct table apps;
     struct list apps_by_age, finished_apps;
@@ -264,7 +284,10 @@ static inline struct container_id container_id_of(const struct container *contai
 /* Returns false, for the convenience of checks. */
 bool call_fail(struct call *call, enum exception exception, const char *format, ...) PRINTF_LIKE(3, 4);
 bool call_out_of_memory(struct call *call);
-/* Grants what can be granted now. Every event ends with this. */
+/* Whether the fact has been found. If not, it is asked for, and the handler must return with nothing changed.
+ */
+bool call_has(struct call *call, enum need need);
+/* Grants and preempts what is due now. Every event ends with this. */
 void core_schedule(struct core *core);
 /* Replaces *text with a copy of at most the last `max_bytes` of `value`, which may be NULL. */
 void text_replace(char **text, const char *value, size_t max_bytes);
@@ -274,15 +297,64 @@ int keys_init(struct core *core, struct error *err);
 const struct master_key *keys_newest(const struct core *core, enum key_kind kind);
 const struct master_key *keys_signing(const struct core *core, enum key_kind kind);
 
+/* access.c */
+enum app_access { APP_VIEW, APP_MODIFY };
+
+/* These answer from the groups that are known. Where that gives false and the caller's groups could change
+ * it, they ask for those, and the outcome of the call is then dropped. */
+bool caller_is_admin(const struct core *core, struct call *call);
+bool caller_may(const struct core *core, struct call *call, const struct app *app, enum app_access access);
+/* Likewise, and these fail the call. */
+bool admin_require(const struct core *core, struct call *call);
+bool access_require(const struct core *core, struct call *call, const struct app *app,
+                    enum app_access access);
+/* The caller, with groups if the queues look at any. False if those have to be looked up first. */
+bool caller_for_queues(const struct core *core, struct call *call, struct identity *who);
+/* NULL if they have to be looked up first. */
+const char *const *groups_require(const struct core *core, struct call *call, const char *user);
+void groups_remember(struct core *core, struct membership *found);
+void groups_forget(struct core *core);
+int app_acls_read(struct app *app, const Pb__ContainerLaunchContext *launch);
+
+/* queues.c */
+const struct queue_spec *queue_spec_of(const struct core *core, const struct sched_queue *queue);
+bool queue_is_within(const struct queue_spec *queue, const struct queue_spec *ancestor);
+struct sched_partition *partition_default(const struct core *core);
+/* The leaf for a submission, created if need be. Follow it with queue_settle. These two fail the call. */
+struct sched_queue *queue_for_submission(struct core *core, struct call *call, const struct identity *who,
+                                         const Pb__ApplicationSubmissionContext *context, bool *is_new);
+/* Whether the leaf's state and limits allow `user` one more application. It is new to the cluster, or moves.
+ */
+bool queue_has_place(struct core *core, struct call *call, struct sched_queue *queue, const char *user,
+                     bool is_new_app);
+/* Notes the use of the queue or, if the submission was refused, removes one that was made for it. */
+void queue_settle(struct core *core, struct sched_queue *queue, bool is_new, bool was_accepted);
+/* Takes *tree, and sets it to NULL, unless it fails. Warnings go to `problems`. */
+int queues_replace(struct core *core, struct queue_tree **tree, struct problems *problems, struct error *err);
+void queues_fini(struct core *core);
+
 /* asks.c */
-/* The most that one container may have now. */
-struct resource allocation_ceiling(const struct core *core);
-/* Checks a size and rounds it up. These two fail the call and return false. */
-bool size_from_wire(const struct core *core, struct call *call, const Pb__Resource *wire,
-                    struct resource *size);
-bool ask_from_wire(const struct core *core, struct call *call, const Pb__ResourceRequest *wire,
-                   struct ask *ask);
-bool refuse_label(struct call *call, const char *expression);
+/* The most that one container may have now in the queue, or in any queue if that is NULL. */
+struct resource allocation_ceiling(const struct core *core, const struct queue_spec *queue);
+/* Checks a size and rounds it up. These three fail the call and return false. */
+bool size_from_wire(const struct core *core, struct call *call, const struct queue_spec *queue,
+                    const Pb__Resource *wire, struct resource *size);
+/* A NULL `expression` stands for the queue's default. */
+bool partition_from_wire(const struct core *core, struct call *call, const struct queue_spec *queue,
+                         const char *expression, struct sched_partition **partition);
+bool ask_from_wire(const struct core *core, struct call *call, const struct app *app,
+                   const Pb__ResourceRequest *wire, struct ask *ask);
+
+/* admin/labels.c */
+struct sched_partition *node_partition(const struct core *core, const struct node *node);
+/* Takes the labels that a node gives itself. Returns why not, in `arena`, or NULL. */
+char *node_label_itself(struct core *core, struct node *node, Pb__NodeLabel *const *labels, size_t count,
+                        struct arena *arena);
+void labels_fini(struct core *core);
+
+/* admin/decommission.c */
+/* Call it when node->app_count has fallen. */
+void node_check_departure(struct core *core, struct node *node);
 
 /* apps.c */
 struct app *app_find(const struct core *core, struct app_id id);
@@ -291,6 +363,7 @@ struct app *app_require(const struct core *core, struct call *call, struct app_i
 struct app *attempt_require(const struct core *core, struct call *call, struct attempt_id id);
 /* Takes an application whose run is filled in, and starts its first attempt. Frees it on failure. */
 int app_start(struct core *core, struct app *app, int64_t lifetime_s);
+void app_end_at(struct core *core, struct app *app, int64_t wall_ms);
 void app_kill(struct core *core, struct app *app, const char *diagnostics);
 void app_free(struct core *core, struct app *app);
 void attempt_fail(struct core *core, struct app *app, bool counts, const char *format, ...) PRINTF_LIKE(4, 5);
@@ -317,6 +390,8 @@ void container_ended(struct core *core, struct container *container, int32_t exi
                      const char *diagnostics);
 /* Likewise, by the ResourceManager's decision; its node is told to kill it. */
 void container_abort(struct core *core, struct container *container, const char *diagnostics);
+/* Likewise, at once, and with the exit status that holds nothing against an attempt. */
+void container_preempt(struct core *core, struct container *container, const char *diagnostics);
 /* Aborts the containers of an attempt that is over, and stops them urgently. */
 void containers_abort_all(struct core *core, struct app *app, bool spare_running_tasks);
 void exits_clear(struct buf *exits);
@@ -333,8 +408,12 @@ void history_forget(struct core *core, struct app *app);
 struct node *node_find(const struct core *core, const Pb__NodeId *id);
 /* Makes the record of a node that has not been seen before. */
 struct node *node_add(struct core *core, const struct endpoint *address);
-/* Only a RUNNING node has containers; `why` is the diagnostics of those that it loses. */
+/* Only a healthy, active node has containers; `why` is the diagnostics of those that it loses. */
 int node_set_state(struct core *core, struct node *node, Pb__NodeState state, const char *why);
+/* Makes it active, in the state that its health and its decommissioning give. */
+int node_activate(struct core *core, struct node *node);
+/* Tells the scheduler what the node offers now. */
+void node_update_offer(struct core *core, struct node *node);
 bool node_is_active(const struct node *node);
 void node_set_silent(struct core *core, struct node *node, bool is_silent);
 void node_direct(struct node *node, struct directive directive);

@@ -9,6 +9,15 @@
 
 enum { NAME_MAX_BYTES = 8192, TYPE_MAX_BYTES = 20, USER_MAX_BYTES = 255 };
 
+/* What a submission is given. */
+struct terms {
+    struct sched_queue *queue;
+    struct sched_partition *partition, *am_partition;
+    struct resource am_size;
+    int32_t priority;
+    int64_t lifetime_s;
+};
+
 void on_new_application(struct core *core, struct call *call, const void *request UNUSED, void *response)
 {
     Pb__GetNewApplicationResponse *reply = response;
@@ -17,7 +26,7 @@ void on_new_application(struct core *core, struct call *call, const void *reques
         id.number = core->last_app_number = MAX(response_id_after(core->last_app_number), 1);
     while (app_find(core, id));
     reply->application_id = part_app_id(call->arena, id);
-    reply->maximumcapability = part_resource(core, call->arena, allocation_ceiling(core));
+    reply->maximumcapability = part_resource(core, call->arena, allocation_ceiling(core, NULL));
 }
 
 /* The name becomes a folder on every node that the application runs on. */
@@ -32,8 +41,8 @@ static bool check_user(struct call *call)
                                "\"%s\" is not a user name that can own an application", user);
 }
 
-static bool check_labels(const struct core *core, struct call *call,
-                         const Pb__ApplicationSubmissionContext *context)
+static bool check_names(const struct core *core, struct call *call,
+                        const Pb__ApplicationSubmissionContext *context)
 {
     const struct settings *settings = &core->settings;
     if (strlen(context->application_name) > NAME_MAX_BYTES)
@@ -51,7 +60,7 @@ static bool check_labels(const struct core *core, struct call *call,
 }
 
 static bool check_am(const struct core *core, struct call *call,
-                     const Pb__ApplicationSubmissionContext *context, struct resource *size)
+                     const Pb__ApplicationSubmissionContext *context, struct terms *terms)
 {
     if (!context->am_container_spec)
         return call_fail(call, EXCEPTION_YARN,
@@ -62,35 +71,32 @@ static bool check_am(const struct core *core, struct call *call,
         return call_fail(call, EXCEPTION_YARN, "The ApplicationMaster cannot be started: %s", err.text);
 
     const Pb__Resource *wire = context->resource;
+    const char *label = NULL;
     size_t any_count = 0;
     for (size_t i = 0; i < context->n_am_container_resource_request; i++) {
         const Pb__ResourceRequest *request = context->am_container_resource_request[i];
-        if (refuse_label(call, request->node_label_expression))
-            return false;
         if (!request->resource_name || !*request->resource_name)
             return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
                              "A request for the ApplicationMaster names no place");
         if (strcmp(request->resource_name, PLACE_ANY) == 0) {
             wire = request->capability;
+            label = request->node_label_expression;
             any_count++;
+        } else if (request->node_label_expression && *request->node_label_expression) {
+            return call_fail(call, EXCEPTION_INVALID_LABEL_REQUEST,
+                             "Invalid resource request: node labels go with *, not with %s",
+                             request->resource_name);
         }
     }
     if (context->n_am_container_resource_request > 0 && any_count != 1)
         return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
                          "Of the requests for the ApplicationMaster, exactly one must be for *, not %zu",
                          any_count);
-    return size_from_wire(core, call, wire, size);
-}
-
-static struct sched_queue *find_queue(struct core *core, struct call *call, const char *name)
-{
-    struct sched_queue *queue = scheduler_queue_find(core->scheduler, *name ? name : "default");
-    if (!queue)
-        call_fail(call, EXCEPTION_YARN, "The application was submitted to unknown queue: %s", name);
-    else if (!scheduler_queue_view(queue).is_leaf)
-        call_fail(call, EXCEPTION_YARN, "The application was submitted to %s, which is not a leaf queue",
-                  name);
-    return call->exception == EXCEPTION_NONE ? queue : NULL;
+    if (!label || !*label)
+        label = *core->settings.am_label ? core->settings.am_label : context->node_label_expression;
+    const struct queue_spec *queue = queue_spec_of(core, terms->queue);
+    return partition_from_wire(core, call, queue, label, &terms->am_partition) &&
+           size_from_wire(core, call, queue, wire, &terms->am_size);
 }
 
 static bool read_lifetime(struct call *call, const Pb__ApplicationSubmissionContext *context,
@@ -107,7 +113,30 @@ static bool read_lifetime(struct call *call, const Pb__ApplicationSubmissionCont
     return true;
 }
 
-static bool copy_labels(struct app *app, const Pb__ApplicationSubmissionContext *context)
+static bool find_terms(struct core *core, struct call *call, const struct identity *who,
+                       const Pb__ApplicationSubmissionContext *context, struct terms *terms)
+{
+    const struct queue_spec *queue = queue_spec_of(core, terms->queue);
+    const char *label = context->node_label_expression;
+    struct error err;
+    if (queue_app_priority(core->rules.tree, queue, who,
+                           context->priority ? &context->priority->priority : NULL, &terms->priority,
+                           &err) < 0)
+        return call_fail(call, EXCEPTION_ACCESS_CONTROL, "%s", err.text);
+    if (!queue_has_place(core, call, terms->queue, who->user, true) ||
+        !read_lifetime(call, context, &terms->lifetime_s) ||
+        (label && !partition_from_wire(core, call, queue, label, &terms->partition)))
+        return false;
+    terms->lifetime_s = queue_app_lifetime_s(queue, terms->lifetime_s);
+    return context->unmanaged_am || check_am(core, call, context, terms);
+}
+
+static bool copy_label(char **label, const struct sched_partition *partition)
+{
+    return !partition || (*label = strdup(scheduler_partition_view(partition).label));
+}
+
+static bool copy_names(struct app *app, const Pb__ApplicationSubmissionContext *context)
 {
     app->name = strdup(context->application_name);
     size_t type_bytes = strnlen(context->applicationtype, TYPE_MAX_BYTES);
@@ -138,26 +167,46 @@ static bool fill_run(const struct core *core, struct run *run,
 }
 
 static struct app *app_new(struct core *core, const struct call *call,
-                           const Pb__ApplicationSubmissionContext *context, struct sched_queue *queue)
+                           const Pb__ApplicationSubmissionContext *context, const struct terms *terms)
 {
     struct app *app = calloc(1, sizeof(*app));
     if (!app)
         return NULL;
     app->id = app_id_from_wire(context->application_id);
     app->is_unmanaged = context->unmanaged_am;
-    app->priority =
-        (int32_t)MIN(context->priority ? context->priority->priority : 0, core->settings.max_priority);
+    app->priority = terms->priority;
     app->user = strdup(call->user);
-    app->queue = strdup(scheduler_queue_view(queue).path);
+    app->queue = strdup(queue_spec_of(core, terms->queue)->path);
     app->run = calloc(1, sizeof(*app->run));
-    if (app->user && app->queue && app->run && copy_labels(app, context) &&
-        fill_run(core, app->run, context)) {
+    if (app->user && app->queue && app->run && copy_names(app, context) &&
+        fill_run(core, app->run, context) && copy_label(&app->label, terms->partition) &&
+        copy_label(&app->am_label, terms->am_partition) &&
+        (!core->rules.access.has_acls || app_acls_read(app, context->am_container_spec) == 0)) {
         app->run->app = app;
-        app->run->queue = queue;
+        app->run->queue = terms->queue;
+        app->run->am_size = terms->am_size;
+        app->run->am_partition = terms->am_partition;
         return app;
     }
     app_free(core, app);
     return NULL;
+}
+
+static void admit(struct core *core, struct call *call, const Pb__ApplicationSubmissionContext *context)
+{
+    struct identity who;
+    bool is_new_queue = false;
+    if (!check_user(call) || !check_names(core, call, context) || !caller_for_queues(core, call, &who))
+        return;
+    struct terms terms = {.queue = queue_for_submission(core, call, &who, context, &is_new_queue)};
+    if (!terms.queue)
+        return;
+    bool is_accepted = find_terms(core, call, &who, context, &terms);
+    if (is_accepted) {
+        struct app *app = app_new(core, call, context, &terms);
+        is_accepted = (app && app_start(core, app, terms.lifetime_s) == 0) || call_out_of_memory(call);
+    }
+    queue_settle(core, terms.queue, is_new_queue, is_accepted);
 }
 
 void on_submit(struct core *core, struct call *call, const void *request, void *response UNUSED)
@@ -181,20 +230,8 @@ void on_submit(struct core *core, struct call *call, const void *request, void *
         call_fail(call, EXCEPTION_YARN, "Heddle lacks reservations, and the submission names one");
         return;
     }
-
-    struct resource am_size = {{0}};
-    int64_t lifetime_s;
-    struct sched_queue *queue = find_queue(core, call, context->queue);
-    if (!queue || !check_user(call) || !check_labels(core, call, context) ||
-        refuse_label(call, context->node_label_expression) || !read_lifetime(call, context, &lifetime_s) ||
-        (!context->unmanaged_am && !check_am(core, call, context, &am_size))) {
+    admit(core, call, context);
+    if (call->exception != EXCEPTION_NONE)
         log_info("%s of user %s is refused: %s", app_id_text(id).text, call->user,
                  call->failure ? call->failure : "");
-        return;
-    }
-    struct app *app = app_new(core, call, context, queue);
-    if (app)
-        app->run->am_size = am_size;
-    if (!app || app_start(core, app, lifetime_s) < 0)
-        call_out_of_memory(call);
 }

@@ -111,8 +111,8 @@ static int check_node(const struct core *core, const Pb__RegisterNodeManagerRequ
         log_warn("Node %s: %s, so it is not scheduled", endpoint_text(address).text, err->text);
     else if (rc < 0)
         return rc;
-    struct resource least = resource_of(settings->minimum_allocation.amount[RESOURCE_MEMORY],
-                                        settings->minimum_allocation.amount[RESOURCE_VCORES]);
+    const int64_t *minimum = core->rules.tree->minimum_allocation.amount;
+    struct resource least = resource_of(minimum[RESOURCE_MEMORY], minimum[RESOURCE_VCORES]);
     if (!resource_fits(&least, capacity))
         return error_set(err, -EINVAL, "it has %s, which is less than the minimum allocation, %s",
                          resource_text(&settings->types, capacity).text,
@@ -162,9 +162,46 @@ static int read_health(struct core *core, struct node *node, const Pb__NodeStatu
 {
     const Pb__NodeHealthStatus *health = status ? status->nodehealthstatus : NULL;
     text_replace(&node->health_report, health ? health->health_report : NULL, HEALTH_REPORT_MAX_BYTES);
-    bool is_healthy = !health || !health->has_is_node_healthy || health->is_node_healthy;
-    return node_set_state(core, node, is_healthy ? NODE(RUNNING) : NODE(UNHEALTHY),
-                          "Its node became unhealthy");
+    node->is_unhealthy = health && health->has_is_node_healthy && !health->is_node_healthy;
+    return node_activate(core, node);
+}
+
+/* Asks for the host's rack and address if they matter. A node that is active keeps those that it has. */
+static int check_host(const struct core *core, struct call *call, const struct node *known, const char *host,
+                      struct error *err)
+{
+    bool is_active = known && node_is_active(known);
+    if (!is_active && (core->settings.has_topology || core->rules.hosts->names_addresses)) {
+        call->facts.subject = host;
+        if (!call_has(call, NEED_LOCATION))
+            return -EAGAIN;
+    }
+    /* The lists were applied to the active nodes when they were read. */
+    const char *objection =
+        is_active ? NULL : host_lists_objection(core->rules.hosts, host, call->facts.address, NULL);
+    return objection ? error_set(err, -EACCES, "%s", objection) : 0;
+}
+
+/* An administrator's size outlasts a registration, unless the node has stopped or has changed its own. */
+static void read_size(struct core *core, struct node *node, const struct resource *size)
+{
+    if (node_is_active(node) &&
+        (resource_compare(size, &node->own_capacity) == 0 || resource_compare(size, &node->capacity) == 0))
+        return;
+    if (node_is_active(node))
+        node_set_state(core, node, NODE(REBOOTED), "Its node was restarted with another size");
+    node->capacity = node->own_capacity = *size;
+    node->was_resized = false;
+}
+
+/* Whether they are accepted. If not, *why gets the reason, unless nodes have no say. */
+static bool read_labels(struct core *core, struct call *call, struct node *node, const Pb__NodeLabels *labels,
+                        char **why)
+{
+    if (!labels || !core->settings.has_labels || !core->settings.nodes_label_themselves)
+        return false;
+    *why = node_label_itself(core, node, labels->nodelabels, labels->n_nodelabels, call->arena);
+    return *why == NULL;
 }
 
 void on_register_node(struct core *core, struct call *call, const void *request, void *response)
@@ -174,20 +211,27 @@ void on_register_node(struct core *core, struct call *call, const void *request,
     struct endpoint address = {"unknown", 0};
     struct resource capacity;
     struct error err;
-    if (check_node(core, in, &address, &capacity, &err) < 0) {
+    struct node *node = node_find(core, in->node_id);
+    int rc = check_node(core, in, &address, &capacity, &err);
+    if (rc == 0 && (rc = check_host(core, call, node, in->node_id->host, &err)) == -EAGAIN)
+        return;
+    if (rc < 0) {
         log_warn("Node %s is refused: %s", endpoint_text(&address).text, err.text);
         PB_SET(reply, nodeaction, PB__NODE_ACTION__SHUTDOWN);
         reply->diagnostics_message = arena_printf(call->arena, "The node is refused: %s", err.text);
         return;
     }
-    struct node *node = node_find(core, in->node_id);
     if (!node && !(node = node_add(core, &address))) {
         call_out_of_memory(call);
         return;
     }
-    if (node_is_active(node) && resource_compare(&capacity, &node->capacity) != 0)
-        node_set_state(core, node, NODE(REBOOTED), "Its node was restarted with another size");
-    node->capacity = capacity;
+    if (!node_is_active(node)) {
+        text_replace(&node->rack, call->facts.rack, SIZE_MAX);
+        text_replace(&node->ip, call->facts.address, SIZE_MAX);
+    }
+    read_size(core, node, &capacity);
+    if (read_labels(core, call, node, in->nodelabels, &reply->diagnostics_message))
+        PB_SET(reply, arenodelabelsacceptedbyrm, true);
     text_replace(&node->http_address, arena_printf(call->arena, "%s:%d", address.host, in->http_port),
                  SIZE_MAX);
     keep_features(node, in->features);
@@ -310,6 +354,14 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
     const Pb__NodeStatus *status = in->node_status;
     Pb__NodeHeartbeatResponse *reply = response;
     struct node *node = status ? node_find(core, status->node_id) : NULL;
+    const char *objection = node && !node_is_active(node)
+                                ? host_lists_objection(core->rules.hosts, node->mailbox.host, node->ip, NULL)
+                                : NULL;
+    if (objection) {
+        PB_SET(reply, nodeaction, PB__NODE_ACTION__SHUTDOWN);
+        reply->diagnostics_message = arena_printf(call->arena, "The node is decommissioned: %s", objection);
+        return;
+    }
     if (!node || !node_is_active(node)) {
         demand_resync(reply, "The node is not registered");
         return;
@@ -338,6 +390,10 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
     reply->container_token_master_key =
         key_if_new(core, call->arena, KEY_CONTAINER, in->last_known_container_token_master_key);
     reply->nm_token_master_key = key_if_new(core, call->arena, KEY_NM, in->last_known_nm_token_master_key);
+    if (read_labels(core, call, node, in->nodelabels, &reply->diagnostics_message))
+        PB_SET(reply, arenodelabelsacceptedbyrm, true);
+    if (node->was_resized)
+        reply->resource = part_resource(core, call->arena, node->capacity);
     /* A repeat gets the directives of the reply that was lost. If an I/O thread gave that, there were none.
      */
     if (node->sent_response_id == reply_id)

@@ -43,7 +43,8 @@ void quest_start(struct front *front, struct parcel *parcel)
         rpc_fail(parcel->rpc, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
         return;
     }
-    *quest = (struct quest){{.run = run_quest, .on_done = on_quest_done}, front, parcel, loop_now_ms(front->loop)};
+    *quest =
+        (struct quest){{.run = run_quest, .on_done = on_quest_done}, front, parcel, loop_now_ms(front->loop)};
     enum need need = parcel->call.facts.need;
     enum crew crew = need == NEED_GROUPS ? CREW_GROUPS : need == NEED_LOCATION ? CREW_LOCATIONS : CREW_FILES;
     workers_submit(front->crews[crew], &quest->work);

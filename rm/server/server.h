@@ -4,8 +4,8 @@
  *              frame, authenticate, decode;                  owns the state
  *              answer quiet heartbeats; sign, encode
  *
- * Fronts find the facts that the core asks for, on worker threads. The first front also carries out the core's
- * orders, serves the administration port and watches Fair's file. */
+ * Fronts find the facts that the core asks for, on worker threads. The first front also carries out the
+ * core's orders, serves the administration port and watches Fair's file. */
 #pragma once
 
 #include <semaphore.h>
@@ -36,7 +36,8 @@ int server_run(struct core *core, const struct server_options *options, int stop
 /* What a front lends to the core. */
 struct parcel {
     struct list link;
-    struct rpc_call *rpc; /* NULL for a batch of usage, and for queues that come by themselves in the facts. */
+    struct rpc_call
+        *rpc; /* NULL for a batch of usage, and for queues that come by themselves in the facts. */
     struct call call;
     struct buf usage; /* A run of usage_header, each followed by its bytes. */
 };

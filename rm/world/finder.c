@@ -22,7 +22,8 @@ static int watch(struct finder *finder, const struct queue_tree *tree)
 int finder_init(struct finder *finder, struct config *config, const char *conf_dir, site_loader_fn *load_site,
                 const struct rules *rules, struct error *err)
 {
-    *finder = (struct finder){.conf_dir = conf_dir, .load_site = load_site, .has_acls = rules->access.has_acls};
+    *finder =
+        (struct finder){.conf_dir = conf_dir, .load_site = load_site, .has_acls = rules->access.has_acls};
     if (watch(finder, rules->tree) < 0)
         return error_sys(err, -ENOMEM, "watching %s", rules->tree->watched_file);
     return topology_new(config, conf_dir, &finder->topology, err);
@@ -115,7 +116,8 @@ static int find_hosts(const struct finder *finder, struct config *config, struct
 static int find_max_priority(struct config *config, struct facts *facts, struct error *err)
 {
     int64_t priority = 0;
-    int rc = config_int(config, "yarn.cluster.max-application-priority", 0, INT32_MIN, INT32_MAX, &priority, err);
+    int rc =
+        config_int(config, "yarn.cluster.max-application-priority", 0, INT32_MIN, INT32_MAX, &priority, err);
     facts->max_priority = (int32_t)priority;
     return rc;
 }

@@ -124,8 +124,9 @@ const char *topology_rack(struct topology *topology, const char *host, const cha
 {
     AUTO_BUF struct buf answer = {0};
     struct error err;
-    int rc = topology->is_table ? rack_from_table(topology, host, address, &answer, &err)
-                                : rack_from_script(topology, address ? address : host, asked_ms, &answer, &err);
+    int rc = topology->is_table
+                 ? rack_from_table(topology, host, address, &answer, &err)
+                 : rack_from_script(topology, address ? address : host, asked_ms, &answer, &err);
     AUTO_FREE char *text = buf_take(&answer);
     char *rest = text;
     const char *rack = rest ? line_next_word(&rest) : NULL;
@@ -144,7 +145,8 @@ static int read_source(struct config *config, bool *is_table, const char **path,
     int64_t most_arguments; /* One host at a time is within any limit. */
     int rc = config_string(config, CLASS_KEY, SCRIPT_CLASS, &class, err);
     if (rc < 0 || (rc = config_int(config, TIMEOUT_KEY, 10000, 1, INT32_MAX, timeout_ms, err)) < 0 ||
-        (rc = config_int(config, "net.topology.script.number.args", 1, 1, INT32_MAX, &most_arguments, err)) < 0)
+        (rc = config_int(config, "net.topology.script.number.args", 1, 1, INT32_MAX, &most_arguments, err)) <
+            0)
         return rc;
     *is_table = strcmp(class, TABLE_CLASS) == 0;
     if (!*is_table && strcmp(class, SCRIPT_CLASS) != 0)
