@@ -64,6 +64,11 @@ static Pb__ApplicationResourceUsageReport *report_resources(const struct core *c
         PB_APPEND(&usage, application_resource_usage_map,
                   part_seconds(arena, type[RESOURCE_VCORES].name, usage.vcore_seconds));
     }
+    if (PB_RESERVE(arena, &usage, application_preempted_resource_usage_map, RESOURCE_FIRST_EXTRA)) {
+        for (int i = 0; i < RESOURCE_FIRST_EXTRA; i++)
+            PB_APPEND(&usage, application_preempted_resource_usage_map,
+                      part_seconds(arena, core->settings.types.type[i].name, 0));
+    }
     return arena_copy(arena, &usage, sizeof(usage));
 }
 

@@ -87,6 +87,7 @@ static void a_report_has_the_ams_address_progress_and_resource_seconds(void **st
     assert_float_equal(report->progress, 0.25, 0);
     assert_float_equal(report->app_resource_usage->cluster_usage_percentage, 75, 0);
     assert_int_equal(report->app_resource_usage->memory_seconds, 20 * 1024 + 10 * 2048);
+    assert_int_equal(report->app_resource_usage->n_application_preempted_resource_usage_map, 2);
     rm_kill(id);
     rm_advance(10000);
     assert_int_equal(rm_report(id)->app_resource_usage->vcore_seconds, 30);
