@@ -14,7 +14,8 @@ struct lane_end {
     struct loop_task wake_peer;
 };
 
-struct lane {
+/* Padded, so that each thread writes to a cache line of its own. */
+struct lane { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     struct ring *out, *back;
     _Alignas(CACHE_LINE_BYTES) struct lane_end sender;
     size_t lent;

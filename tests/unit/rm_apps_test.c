@@ -253,7 +253,7 @@ static void a_start_whose_reply_alone_was_lost_stands(void **state UNUSED)
 
 static Pb__ApplicationSubmissionContext *submission_for_host_a(bool may_go_elsewhere)
 {
-    for (char host = 'a'; host < 'k'; host++)
+    for (int host = 'a'; host < 'k'; host++)
         rm_node(arena_printf(&rm.arena, "%c", host), 4096, 4);
     Pb__ApplicationSubmissionContext *context = rm_submission();
     ADD(context, am_container_resource_request, rm_request("*", 1, context->resource));
