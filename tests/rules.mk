@@ -75,3 +75,5 @@ lint: test-tools ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
 format: test-tools ## Format the C and Python sources in place
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format --no-cache $$(git ls-files '*.py')
+
+include tests/vm/rules.mk

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/xattr.h>
 
 #include "nm/disk/files.h"
 
@@ -76,19 +75,6 @@ int hierarchy_find(const char *controller, struct hierarchy *hierarchy, struct e
     if (controller)
         return error_set(err, -ENOENT, "the %s controller is not mounted", controller);
     return error_set(err, -ENOENT, "no cgroup2 hierarchy is mounted");
-}
-
-bool systemd_is_running(void)
-{
-    return access("/run/systemd/system", F_OK) == 0;
-}
-
-bool systemd_has_delegated(const char *path)
-{
-    char mark;
-    if (getxattr(path, "trusted.delegate", &mark, 1) == 1 || getxattr(path, "user.delegate", &mark, 1) == 1)
-        return mark == '1';
-    return false;
 }
 
 FILE *cgroup_members_open(int dir_fd)

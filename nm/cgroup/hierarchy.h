@@ -16,9 +16,6 @@ int hierarchy_find(const char *controller, struct hierarchy *hierarchy, struct e
 /* Likewise, from the text of /proc/self/cgroup and /proc/self/mountinfo. */
 int hierarchy_parse(FILE *memberships, FILE *mounts, const char *controller, struct hierarchy *hierarchy);
 
-/* Whether systemd manages this host's cgroups, and whether it has handed the one at `path` over. */
-bool systemd_is_running(void);
-bool systemd_has_delegated(const char *path);
 /* Whether the cgroup holds no process but the caller and `partner`. */
 bool cgroup_is_ours_alone(int dir_fd, pid_t partner);
 

@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "common/log.h"
 #include "nm/cgroup/hierarchy.h"
@@ -12,6 +13,28 @@
 #define ENTERED_VARIABLE "HEDDLE_NM_IN_SCOPE"
 
 enum { MAX_OPTIONS = 12 };
+
+static bool has_entered;
+
+bool systemd_is_running(void)
+{
+    return access("/run/systemd/system", F_OK) == 0;
+}
+
+static bool is_marked_delegated(const char *path)
+{
+    char mark;
+    return (getxattr(path, "trusted.delegate", &mark, 1) == 1 ||
+            getxattr(path, "user.delegate", &mark, 1) == 1) &&
+           mark == '1';
+}
+
+/* Older managers leave no mark, nor do users' own. But only delegation lets an ordinary user write to a
+ * cgroup. */
+bool systemd_has_delegated(const char *path)
+{
+    return has_entered || is_marked_delegated(path) || (geteuid() != 0 && access(path, W_OK) == 0);
+}
 
 /* A service of its own is left where it is even without delegation, or systemd would lose track of it. */
 static bool needs_scope(void)
@@ -23,7 +46,7 @@ static bool needs_scope(void)
     AUTO_CLOSE int own_fd = folder_open(AT_FDCWD, hierarchy.own);
     if (!cgroup_is_ours_alone(own_fd, 0))
         return true;
-    return !systemd_has_delegated(hierarchy.own) && !text_ends_with(hierarchy.own, ".service");
+    return !is_marked_delegated(hierarchy.own) && !text_ends_with(hierarchy.own, ".service");
 }
 
 /* Returns where the command to run goes. */
@@ -65,10 +88,10 @@ static bool can_make_scope(const char *extra)
 
 void scope_enter(char **argv)
 {
-    bool entered = getenv(ENTERED_VARIABLE) != NULL;
+    has_entered = getenv(ENTERED_VARIABLE) != NULL;
     unsetenv(ENTERED_VARIABLE);
     char program[PATH_MAX];
-    if (entered || !needs_scope() || !realpath("/proc/self/exe", program))
+    if (has_entered || !needs_scope() || !realpath("/proc/self/exe", program))
         return;
     size_t count = 0;
     bool has_dollar = strchr(program, '$') != NULL;

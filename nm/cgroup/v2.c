@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "nm/cgroup/backend.h"
+#include "nm/cgroup/scope.h"
 #include "nm/disk/files.h"
 
 enum { WEIGHT_PER_VCORE = 100, MAX_WEIGHT = 10000 };

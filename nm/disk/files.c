@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+enum { REMOVAL_ATTEMPTS = 10, REMOVAL_PAUSE_US = 20000 };
+
 int path_format(char path[PATH_MAX], const char *format, ...)
 {
     va_list values;
@@ -139,8 +141,14 @@ static int empty_folder(const char *path)
 int tree_remove(const char *path, struct error *err)
 {
     int rc = unlink(path) == 0 ? 0 : -errno;
-    if (rc == -EISDIR && (rc = empty_folder(path)) == 0 && rmdir(path) < 0)
-        rc = -errno;
+    /* Another process may be removing a part of the same tree, and moving its folders about. */
+    for (int attempt = 0; (rc == -EISDIR || rc == -ENOTEMPTY) && attempt < REMOVAL_ATTEMPTS; attempt++) {
+        if (attempt > 0)
+            usleep(REMOVAL_PAUSE_US);
+        rc = empty_folder(path);
+        if (rc == 0 && rmdir(path) < 0)
+            rc = -errno;
+    }
     return rc < 0 && rc != -ENOENT ? error_sys(err, rc, "remove %s", path) : 0;
 }
 

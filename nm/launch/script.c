@@ -143,7 +143,12 @@ int script_compose(const struct script_input *input, struct buf *script)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf body = {0};
+    /* A stock NodeManager ends up giving containers bash's default PATH, so that follows the inherited one.
+     */
+    bool inherits_path = variables_find(&input->settings->inherited, "PATH", strlen("PATH")) != NULL;
+    buf_puts(&body, inherits_path ? "default_path=$PATH\n" : "");
     export_text(&body, &input->settings->inherited);
+    buf_puts(&body, inherits_path ? "PATH+=:$default_path\n" : "");
     export_text(&body, &input->node);
     buf_puts(&body, "export JVM_PID=\"$$\"\n");
     export_given(&body, input, &arena);

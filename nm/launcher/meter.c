@@ -151,7 +151,8 @@ static void read_counters(struct meter *meter, struct gauge *gauge)
     }
     struct probe_reading reading = usage_probe_read(meter->probe, gauge->slot);
     record(gauge, (struct group_usage){reading.cpu_ns, reading.memory_bytes, reading.peak_memory_bytes});
-    if (reading.victim_pid) {
+    /* The kernel also marks a process that is exiting anyway, but counts only those that it kills. */
+    if (reading.victim_pid && group_oom_kills(meter->cgroups, &gauge->group) > 0) {
         gauge->memory_kill = (struct memory_kill){.happened = true, .victim_pid = reading.victim_pid};
         memcpy(gauge->memory_kill.victim_name, reading.victim_name, sizeof(reading.victim_name));
     }

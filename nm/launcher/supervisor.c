@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -186,6 +187,7 @@ void supervisor_run(const struct nm_settings *settings, struct container_id id,
     prctl(PR_SET_PDEATHSIG, SUPERVISOR_STOP);
     if (getppid() != launcher)
         begin_to_end(&self, true);
+    malloc_trim(0); /* The launcher reuses its free pages, which would leave this process with copies. */
     watch(&self);
     record_end(&self, id, job_fd);
     _exit(self.status);

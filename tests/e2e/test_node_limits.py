@@ -1,0 +1,175 @@
+"""Limits, measurement and the ending of process trees, under each source of usage.
+
+These run on the host, and again on pure cgroup v2 in tests/vm. As root nothing here is skipped.
+"""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster import is_alive, wait_for
+from tests.support.node import Node, cgroup_of, children, container_name
+from tests.support.wire import pb
+
+MIB = 1 << 20
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="cgroups and BPF need root")
+
+# Holds that many MiB of anonymous memory until it is killed: nobody reads the pipe that it writes them to.
+HOLD = "dd if=/dev/zero bs={}M count=1 iflag=fullblock status=none | sleep 600"
+SPIN = "end=$((SECONDS + 2)); while ((SECONDS < end)); do :; done"
+DETACH = "setsid bash -c 'trap \"\" TERM; echo $$; exec sleep 600' &"
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param("auto", marks=needs_root), pytest.param("cgroup", marks=needs_root), "proc"],
+)
+def node(request):
+    settings = {"heddle.nodemanager.usage-source": request.param, "heddle.nodemanager.pids-limit": 20}
+    with Node(settings) as running:
+        running.source = "bpf" if request.param == "auto" else request.param
+        yield running
+
+
+with_cgroups = pytest.mark.parametrize("node", [pytest.param("auto", marks=needs_root)], indirect=True)
+
+
+def read(folder, *names):
+    """The first of these files that exists, since cgroup v1 and v2 name them differently."""
+    return next(path for name in names if (path := folder / name).exists()).read_text().strip()
+
+
+def stat(folder, name):
+    return {key: int(value) for key, value in map(str.split, read(folder, name).splitlines())}
+
+
+def test_the_node_says_what_it_runs_on(node):
+    assert pb.UsageSource.Name(node.features.usage_source) == f"USAGE_{node.source.upper()}"
+    assert (node.features.cgroups == "none") == (node.source == "proc")
+    fallbacks = [text for text in node.features.fallbacks if "io_uring" not in text]
+    assert len(fallbacks) == (0 if node.source == "bpf" else 1)
+    assert all(node.log().count(text) == 1 for text in fallbacks)
+
+
+def test_cpu_time_includes_processes_that_have_exited(node):
+    with node.sleeper(f"({SPIN}) & ({SPIN}); wait") as (container, pid):
+        fields = Path(f"/proc/{pid}/stat").read_text().split()
+        kernel_ns = sum(map(int, fields[13:17])) * 10**9 // os.sysconf("SC_CLK_TCK")
+        slack_ns = 100_000_000  # /proc rounds each figure down to a tick.
+        if node.source != "proc":
+            wait_for(lambda: Path(f"/proc/{pid}/comm").read_text() == "sleep\n", "the leader to sleep")
+            wait_for(lambda: "sleep" in Path(f"/proc/{pid}/wchan").read_text(), "the leader to rest")
+            kernel_ns = stat(cgroup_of(pid, None), "cpu.stat")["usage_usec"] * 1000
+            slack_ns = kernel_ns / 100
+        assert kernel_ns > 2 * slack_ns
+        wait_for(lambda: abs(node.usage(container).cpu_ns - kernel_ns) <= slack_ns, "the same CPU time")
+        assert node.usage(container).cpu_millicores > 0
+    final = node.wait(container).usage
+    assert final.source == node.features.usage_source
+    assert kernel_ns - slack_ns <= final.cpu_ns <= kernel_ns + slack_ns + 50_000_000
+
+
+def test_a_container_too_brief_to_sample_still_has_its_figures(node):
+    usage = node.run("dd if=/dev/zero of=/dev/null bs=40M count=1 iflag=fullblock").usage
+    assert usage.cpu_ns > 0
+    assert 40 * MIB <= usage.peak_memory_bytes < 80 * MIB
+
+
+def test_memory_is_the_kernels_figure_and_the_working_set_leaves_out_page_cache(node):
+    in_memory = os.statvfs(node.dir).f_fsid == os.statvfs("/run").f_fsid  # A tmpfs has no cache to drop.
+    cache_mb = 0 if in_memory or node.source == "proc" else 64
+    setup = f"head -c {cache_mb}M /dev/zero >cached\n{HOLD.format(32)} &"
+    with node.sleeper(setup) as (container, pid):
+        wait_for(lambda: node.usage(container).working_set_bytes >= 32 * MIB, "the working set")
+        wait_for(lambda: node.usage(container).memory_bytes >= (32 + cache_mb) * MIB, "the charge")
+        assert node.usage(container).working_set_bytes < 64 * MIB
+        if node.source != "proc":
+            memory = cgroup_of(pid, "memory")
+
+            def agrees():
+                usage = node.usage(container)
+                return (usage.memory_bytes, usage.peak_memory_bytes) == (
+                    int(read(memory, "memory.current", "memory.usage_in_bytes")),
+                    int(read(memory, "memory.peak", "memory.max_usage_in_bytes")),
+                )
+
+            wait_for(agrees, "the same bytes as the cgroup's files")
+
+
+@pytest.mark.parametrize("leader", ["exits with 0", "lives on"])
+def test_a_memory_kill_is_told_whatever_the_leader_does(node, leader):
+    hog = "dd if=/dev/zero bs=100M count=1 iflag=fullblock status=none > >(sleep 600) & echo $!; wait $!"
+    status = node.run(f"{hog}\n{'sleep 600' if leader == 'lives on' else 'exit 0'}", memory_mb=48)
+    assert status.exit_status == -104
+    peak_mb = re.search(r"limit of 48 MB \(peak: ([\d.]+) MB of 48 MB physical", status.diagnostics)
+    assert peak_mb, status.diagnostics
+    assert float(peak_mb[1]) == pytest.approx(status.usage.peak_memory_bytes / MIB, abs=0.1)
+    assert float(peak_mb[1]) >= 47
+    victim = f"process {node.lines(status.container_id)[0]} (dd)"
+    assert ("takes BPF" if node.source == "cgroup" else victim) in status.diagnostics
+
+
+def test_stop_ends_detached_children_that_ignore_sigterm(node):
+    container = node.start(f"{DETACH}\nsleep 600")
+    detached = int(node.lines(container)[0])
+    assert node.stop(container).succeeded_requests == [container]
+    assert node.wait(container).exit_status == -105
+    assert not is_alive(detached)
+    assert not [path for path in node.cgroups if (path / container_name(container)).exists()]
+
+
+def test_the_leaders_exit_ends_the_rest_and_keeps_its_status(node):
+    status = node.run(f"{DETACH}\nuntil [[ -s $LOG_DIRS/stdout ]]; do sleep 0.01; done; exit 7")
+    assert status.exit_status == 7
+    assert not is_alive(int(node.output(status.container_id)))
+
+
+def test_a_container_does_not_outlive_its_supervisor(node):
+    container = node.start(f"{DETACH}\nsleep 600")
+    detached = int(node.lines(container)[0])
+    (supervisor,) = [pid for pid in children(node.launcher) if children(pid)]
+    os.kill(supervisor, signal.SIGKILL)
+    assert "supervisor was killed by signal 9" in node.wait(container).diagnostics
+    wait_for(lambda: not is_alive(detached), "the detached child to die")
+
+
+@with_cgroups
+def test_limits_follow_the_containers_size(node):
+    with node.sleeper(memory_mb=96, vcores=3) as (container, pid):
+        memory, cpu = cgroup_of(pid, "memory"), cgroup_of(pid, "cpu")
+        assert memory.name == cpu.name == container_name(container)
+        assert int(read(memory, "memory.max", "memory.limit_in_bytes")) == 96 * MIB
+        assert read(memory, "memory.swap.max", "memory.swappiness") == "0"
+        if (memory / "memory.memsw.limit_in_bytes").exists():
+            assert int(read(memory, "memory.memsw.limit_in_bytes")) == 96 * MIB
+        is_v2 = node.features.cgroups == "v2"
+        assert int(read(cpu, "cpu.weight", "cpu.shares")) == (300 if is_v2 else 3072)
+        assert read(cpu, "cpu.max", "cpu.cfs_quota_us") == ("max 100000" if is_v2 else "-1")
+
+
+@with_cgroups
+def test_a_container_cannot_have_more_processes_than_the_limit(node):
+    container = node.start("echo $$; for i in {1..40}; do sleep 600 & done")
+    pids = cgroup_of(int(node.lines(container)[0]), "pids")
+    wait_for(lambda: stat(pids, "pids.events")["max"], "a fork to be refused")
+    assert read(pids, "pids.current") == "20"
+    node.stop(container)
+    assert node.wait(container).exit_status == -105
+
+
+@with_cgroups
+def test_a_neighbours_memory_kill_and_cgroup_are_its_own(node):
+    settings = {
+        "yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage": "true",
+        "yarn.nodemanager.resource.cpu-vcores": 4 * os.cpu_count(),
+    }
+    with node.sleeper() as (container, _), Node(settings) as strict:
+        assert strict.cgroups and not set(strict.cgroups) & set(node.cgroups)
+        assert strict.run(HOLD.format(100), memory_mb=32).exit_status == -104
+        with strict.sleeper() as (_, pid):
+            assert read(cgroup_of(pid, "cpu"), "cpu.max", "cpu.cfs_quota_us").split()[0] == "25000"
+        assert node.statuses(container).status[0].state == pb.C_RUNNING
+    assert node.wait(container).exit_status == -105

@@ -1,0 +1,46 @@
+#!/bin/bash
+# Boots Debian's kernel in QEMU, with pure cgroup v2 and systemd, and runs pytest there.
+#
+#     run.sh BIN_FOLDER PYTHON PYTEST_ARGUMENT...
+set -euo pipefail
+
+here=$(dirname "$(realpath "$0")")
+bin=$(realpath "$1")
+python=$2
+shift 2
+downloads=$("$here/fetch.sh")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+mkdir -p "$work"/initrd/{bin,units}
+cp -r "$downloads"/{busybox,modules} "$work/initrd"
+ln -s /busybox "$work/initrd/bin/sh"
+install -m 755 "$here/init.sh" "$work/initrd/init"
+
+# The tests run in a service without delegation, beside its shell: a populated cgroup that is not theirs, like a
+# login session. The binaries are copied to where any account can run them.
+cat >"$work/initrd/units/heddle-test.service" <<UNIT
+[Unit]
+DefaultDependencies=no
+
+[Service]
+ExecStart=/bin/bash /etc/systemd/system/heddle-test.sh
+StandardOutput=file:/dev/ttyS0
+UNIT
+cat >"$work/initrd/units/heddle-test.sh" <<SCRIPT
+cp -r ${bin@Q} /run/bin
+mkdir -m 1777 /run/scratch
+cd ${here@Q}/../..
+HEDDLE_BIN=/run/bin TMPDIR=/run/scratch ${python@Q} -B -m pytest --color=no ${*@Q}
+echo "guest status: \$?"
+echo o >/proc/sysrq-trigger
+sleep 60
+SCRIPT
+(cd "$work/initrd" && find . | cpio --quiet --create --format=newc) >"$work/initrd.cpio"
+
+timeout 900 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 1536 -nodefaults -nic none -display none \
+    -serial stdio -no-reboot -kernel "$downloads/vmlinuz" -initrd "$work/initrd.cpio" \
+    -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off" \
+    -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap </dev/null |
+    tee "$work/console"
+grep -q '^guest status: 0\b' "$work/console"
