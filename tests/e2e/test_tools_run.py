@@ -92,7 +92,7 @@ def test_retries_are_counted_and_shown_in_order(run, tmp_path, retries, status, 
 def test_a_command_that_cannot_start_says_why(run):
     result = run("./no-such-program", check=False)
     assert result.returncode == 127
-    assert "cannot run ./no-such-program: No such file or directory" in result.stderr
+    assert result.stderr.count("cannot run ./no-such-program: No such file or directory") == 1
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="memory limits need cgroups")

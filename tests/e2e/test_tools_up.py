@@ -45,6 +45,10 @@ def processes_of(cluster):
     return found
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
 def start_sleeper(cluster):
     """A task's process, and the folders of the cgroups that it does not share with us."""
     job, _ = cluster.start_job("--", "sh", "-c", "echo $$; exec sleep 600")
@@ -226,6 +230,20 @@ def test_down_returns_only_when_all_is_gone(cluster, signal_first):
     assert "No cluster is running" in cluster.down().stdout
 
 
+@needs_root
+def test_down_cleans_up_after_a_node_that_was_killed_with_its_launcher(cluster):
+    _, cgroups = start_sleeper(cluster)
+    node = cluster.pid("nm-1")
+    (launcher,) = (pid for pid in processes_of(cluster) if parent_of(pid) == node)
+    os.kill(node, signal.SIGSTOP)
+    os.kill(launcher, signal.SIGKILL)
+    cluster.kill("nm-1")
+    assert cgroups
+    assert all(folder.exists() for folder in cgroups)
+    cluster.down()
+    assert not any(folder.parent.exists() for folder in cgroups)
+
+
 def test_the_default_folder_needs_no_flags(idle):
     env = {"TMPDIR": str(idle.scratch)}
     idle.dir = idle.scratch / f"heddle-{os.getuid()}"
@@ -294,6 +312,27 @@ def test_under_sudo_everything_belongs_to_the_caller(idle):
     }
     subprocess.run([program, "down", "--dir", idle.dir], check=True, **as_caller)
     assert processes_of(idle) == []
+
+
+@needs_root
+def test_an_ordinary_user_is_told_of_the_fallbacks_and_can_run_jobs(idle):
+    user = pwd.getpwnam("nobody")
+    program = shutil.copytree(BIN, idle.scratch / "bin") / "heddle"
+    idle.dir.mkdir()
+    shutil.chown(idle.dir, user.pw_uid)
+    idle.env = {"SUDO_UID": str(user.pw_uid)}  # For the `heddle down` at the end.
+
+    def as_user(command, *args):
+        line = [program, command, "--dir", idle.dir, *args]
+        ids = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        return subprocess.run(line, env=environment(), capture_output=True, text=True, check=True, **ids)
+
+    warnings = as_user("up", "--nodes", "2", "--set", f"{RM_KEYS[0]}=127.0.0.1:0").stderr
+    assert warnings.startswith("heddle: nm-")
+    fallbacks = idle.json("nodes")["nodes"][0]["features"]["fallbacks"]
+    assert fallbacks
+    assert all(fallback in warnings and fallback in as_user("nodes").stdout for fallback in fallbacks)
+    assert as_user("run", "id", "-u").stdout == f"{user.pw_uid}\n"
 
 
 def test_the_demo_shows_usage_and_cleans_up(idle):

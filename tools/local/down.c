@@ -1,6 +1,45 @@
 /* heddle down */
 #include "tools/cli/command.h"
-#include "tools/local/process.h"
+#include "tools/cli/text.h"
+#include "tools/local/spawn.h"
+
+/* A dead node's launcher cleans up, unless it was killed too. Then only the next start of that node finds
+ * what is left, so it gets one, with the order to stop already waiting. */
+static int sweep(struct process *node, int number, struct error *err)
+{
+    struct config *config = config_new();
+    struct endpoint anywhere = {"127.0.0.1", 0};
+    node->stops_at_once = true;
+    int rc = config ? config_load_dir(config, node->folder->conf_path, err)
+                    : error_set(err, -ENOMEM, "out of memory");
+    if (rc == 0 && (rc = spawn_node(node, number, &anywhere, config, err)) == 0)
+        rc = processes_stop(node, 1, err);
+    if (rc < 0)
+        error_prefix(err, "%s had died, and may have left cgroups behind", node->name);
+    config_free(config);
+    return rc;
+}
+
+/* Goes on after a failure, so that as little as possible is left. */
+static bool stop_all(struct process *daemons)
+{
+    struct error err;
+    bool is_clean = true;
+    /* The nodes go first, since they report to the ResourceManager as they leave. */
+    for (int first = 1; first >= 0; first--) {
+        if (processes_stop(daemons + first, first ? LOCAL_NODES_MAX : 1, &err) < 0) {
+            notice("%s", err.text);
+            is_clean = false;
+        }
+    }
+    for (int i = 1; i <= LOCAL_NODES_MAX; i++) {
+        if (daemons[i].has_died && sweep(&daemons[i], i, &err) < 0) {
+            notice("%s", err.text);
+            is_clean = false;
+        }
+    }
+    return is_clean;
+}
 
 static int run(const struct args *args, struct error *err)
 {
@@ -10,18 +49,13 @@ static int run(const struct args *args, struct error *err)
         return rc;
 
     bool was_running = false;
-    if (rc == 0) {
-        struct process daemons[1 + LOCAL_NODES_MAX];
-        for (int i = 0; i <= LOCAL_NODES_MAX; i++) {
-            daemons[i] = process_find(&folder, i);
-            was_running |= daemons[i].pid != 0;
-        }
-        /* The nodes go first, since they report to the ResourceManager as they leave. */
-        rc = processes_stop(daemons + 1, LOCAL_NODES_MAX, err);
-        int rm_rc = processes_stop(daemons, 1, rc == 0 ? err : NULL);
-        if (rc < 0 || rm_rc < 0)
-            return rc < 0 ? rc : rm_rc;
+    struct process daemons[1 + LOCAL_NODES_MAX];
+    for (int i = 0; rc == 0 && i <= LOCAL_NODES_MAX; i++) {
+        daemons[i] = process_find(&folder, i);
+        was_running |= daemons[i].pid != 0;
     }
+    if (rc == 0 && !stop_all(daemons))
+        return 1;
     printf("%s in %s.\n", was_running ? "Stopped the cluster" : "No cluster is running", folder.path);
     return 0;
 }

@@ -62,7 +62,8 @@ struct process process_find(const struct folder *folder, int number)
     struct process process = {.folder = folder, .name = "rm"};
     if (number > 0)
         snprintf(process.name, sizeof(process.name), "nm-%d", number);
-    is_running(&process);
+    process.has_died = !is_running(&process) &&
+                       faccessat(folder->fd, process_file(&process, ".started").name, F_OK, AT_EACCESS) == 0;
     return process;
 }
 
@@ -92,16 +93,19 @@ static int error_lingers(const struct process *process, struct error *err)
                      process->name, process->folder->path, process->name);
 }
 
-static _Noreturn void become_daemon(const struct folder *folder, const char *const *argv, bool privileged,
+static _Noreturn void become_daemon(const struct process *process, const char *const *argv, bool privileged,
                                     int log)
 {
     /* The daemon must not depend on what our caller ignored, blocked or left open. */
-    sigset_t none;
-    sigemptyset(&none);
+    const struct folder *folder = process->folder;
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    if (process->stops_at_once)
+        sigaddset(&blocked, SIGTERM);
     setsid();
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
 
     int nothing = open("/dev/null", O_RDONLY);
     if (dup2(log, STDERR_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
@@ -134,11 +138,16 @@ int process_start(struct process *process, const char *const *argv, bool privile
     process->log_offset = lseek(log, 0, SEEK_END);
 
     signal(SIGCHLD, SIG_DFL); /* Were it ignored, there would be no exit status to wait for. */
+    sigset_t all, before;     /* A signal for the child must wait until the child has chosen its mask. */
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
     pid_t pid = fork();
+    if (pid != 0)
+        sigprocmask(SIG_SETMASK, &before, NULL);
     if (pid < 0)
         return error_sys(err, -errno, "start %s", process->name);
     if (pid == 0)
-        become_daemon(folder, argv, privileged, log);
+        become_daemon(process, argv, privileged, log);
     process->pid = pid;
     process->is_ours = true;
     return record(process, err);

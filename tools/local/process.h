@@ -8,10 +8,13 @@ enum { LOCAL_NODES_MAX = 250 }; /* Each has an address in 127.0.0.x. */
 
 struct process {
     const struct folder *folder;
-    char name[16];    /* "rm", "nm-1"... */
-    pid_t pid;        /* Zero unless it was running when last looked at. */
-    bool is_ours;     /* This command started it. */
-    off_t log_offset; /* Where that start's lines begin. */
+    char name[16]; /* "rm", "nm-1"... */
+    pid_t pid;     /* Zero unless it was running when last looked at. */
+    bool has_died; /* It was started, and is gone without `heddle down`. */
+    bool
+        stops_at_once; /* Start it with SIGTERM held back, so that one sent now ends it only once it is up. */
+    bool is_ours;      /* This command started it. */
+    off_t log_offset;  /* Where that start's lines begin. */
 };
 
 struct process_file {

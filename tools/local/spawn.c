@@ -80,12 +80,6 @@ static int dirs_setting(const struct process *node, int number, struct config *c
     return text.failed || !*setting ? error_sys(err, -ENOMEM, "start %s", node->name) : 0;
 }
 
-/* Where a NodeManager's process comes into being, and so which cgroup it starts in. */
-static int start_node_process(struct process *node, const char *const *argv, struct error *err)
-{
-    return process_start(node, argv, true, err);
-}
-
 int spawn_node(struct process *node, int number, const struct endpoint *address, struct config *config,
                struct error *err)
 {
@@ -103,5 +97,5 @@ int spawn_node(struct process *node, int number, const struct endpoint *address,
         return rc;
     const char *argv[] = {program, "--conf",   folder->conf_path, "--set",  id,
                           "--set", local_dirs, "--set",           log_dirs, NULL};
-    return start_node_process(node, argv, err);
+    return process_start(node, argv, true, err);
 }

@@ -3,14 +3,12 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "proto/client.pb-c.h"
-#include "proto/heddle.pb-c.h"
 #include "tools/cli/text.h"
-#include "tools/client/session.h"
 #include "tools/local/addresses.h"
+#include "tools/local/probe.h"
 #include "tools/local/spawn.h"
 
-enum { START_TIMEOUT_MS = 120000, POLL_MAX_MS = 20 };
+enum { PROBE_PATIENCE_MS = 120000, PROBE_PAUSE_MAX_MS = 20 };
 
 struct up {
     const struct folder *folder;
@@ -22,49 +20,13 @@ struct up {
     sigset_t interrupts;
 };
 
-/* A call that is answered, if only with a refusal, shows that the server is up. */
-static bool answers(struct rpc_client *client, const char *method, const ProtobufCMessage *request)
-{
-    AUTO_ARENA struct arena arena = {0};
-    struct rpc_result result;
-    int rc = rpc_client_call_wait(client, method, request, NULL, &arena, &result);
-    return rc == 0 || (rc == -EREMOTE && result.exception != EXCEPTION_NM_NOT_READY);
-}
-
-static bool node_is_listed(const struct up *up, const struct endpoint *address)
-{
-    AUTO_ARENA struct arena arena = {0};
-    Pb__GetClusterNodesRequest request = PB__GET_CLUSTER_NODES_REQUEST__INIT;
-    request.nodestates = (Pb__NodeState[]){PB__NODE_STATE__NS_RUNNING, PB__NODE_STATE__NS_UNHEALTHY};
-    request.n_nodestates = 2;
-    struct rpc_result result;
-    if (rpc_client_call_wait(up->session->yarn, "getClusterNodes", &request.base,
-                             &pb__get_cluster_nodes_response__descriptor, &arena, &result) < 0)
-        return false;
-    const Pb__GetClusterNodesResponse *response = (void *)result.response;
-    for (size_t i = 0; i < response->n_nodereports; i++) {
-        const Pb__NodeId *id = response->nodereports[i]->nodeid;
-        if (id && id->port == address->port && strcmp(text_or_empty(id->host), address->host) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool is_ready(const struct up *up, const struct process *daemon)
 {
-    if (daemon == up->daemons) {
-        Pb__GetClusterMetricsRequest request = PB__GET_CLUSTER_METRICS_REQUEST__INIT;
-        return answers(up->session->yarn, "getClusterMetrics", &request.base);
-    }
-    /* The ResourceManager may still list a node that was killed, so the node must answer too. */
     struct endpoint address;
-    if (!addresses_of_node(daemon, &address) || !node_is_listed(up, &address))
-        return false;
-    Pb__ReadLogsRequest request = PB__READ_LOGS_REQUEST__INIT;
-    struct rpc_client *client = session_node_client(up->session, &address);
-    bool ready = client && answers(client, "readLogs", &request.base);
-    rpc_client_free(client);
-    return ready;
+    if (daemon == up->daemons)
+        return probe_rm_answers(up->session);
+    return addresses_of_node(daemon, &address) && probe_node_is_listed(up->session, &address) &&
+           probe_node_answers(up->session, &address);
 }
 
 static int await(struct up *up, struct process *daemon, struct error *err)
@@ -78,14 +40,14 @@ static int await(struct up *up, struct process *daemon, struct error *err)
                 return rc;
         }
         int64_t waited_ms = clock_monotonic_ms() - started_ms;
-        struct timespec pause = {.tv_nsec = ready ? 0 : MIN(1 + waited_ms / 8, POLL_MAX_MS) * 1000000};
+        struct timespec pause = {.tv_nsec = ready ? 0 : MIN(1 + waited_ms / 8, PROBE_PAUSE_MAX_MS) * 1000000};
         if (sigtimedwait(&up->interrupts, NULL, &pause) > 0)
             return error_set(err, -EINTR, "interrupted");
         if (ready)
             return 0;
-        if (waited_ms > START_TIMEOUT_MS)
+        if (waited_ms > PROBE_PATIENCE_MS)
             return error_set(err, -ETIMEDOUT, "%s was not ready after %d seconds; see %s/%s.log",
-                             daemon->name, START_TIMEOUT_MS / 1000, up->folder->path, daemon->name);
+                             daemon->name, PROBE_PATIENCE_MS / 1000, up->folder->path, daemon->name);
     }
 }
 

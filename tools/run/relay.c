@@ -51,6 +51,11 @@ static void tell_end(const struct relayed *container)
         output_notice(relay->output, "further failures are not shown here; `heddle usage` lists them");
         return;
     }
+    /* The node quotes the end of the task's standard error. With one task, that is what we have just shown.
+     */
+    char *quote = container->diagnostics ? strstr(container->diagnostics, "\nThe end of stderr:") : NULL;
+    if (quote && relay->task_count == 1 && container->err.id)
+        *quote = '\0';
     char how[64] = "was lost";
     if (container->exit_status == CONTAINER_EXIT_NONE)
         strcpy(how, "could not start");
