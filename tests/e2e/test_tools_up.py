@@ -202,6 +202,24 @@ def test_a_bad_setting_is_named_and_leaves_nothing_behind(idle, setting, complai
     assert len(idle.json("nodes")["nodes"]) == 1
 
 
+def test_an_interrupted_up_stops_what_it_started(idle):
+    programs = shutil.copytree(BIN, idle.scratch / "bin")
+    (programs / "heddle-nm").write_text("#!/bin/sh\necho $$ >never-ready\nexec sleep 600\n")
+    line = [programs / "heddle", "up", "--dir", idle.dir, "--set", f"{RM_KEYS[0]}=127.0.0.1:0"]
+    with subprocess.Popen(line, env=environment(), stderr=subprocess.PIPE, text=True) as up:
+        marker = idle.dir / "never-ready"
+        node = int(wait_for(lambda: marker.exists() and marker.read_text(), "the node to start"))
+        up.send_signal(signal.SIGINT)
+        assert "interrupted" in up.stderr.read()
+    assert (up.returncode, is_alive(node), processes_of(idle)) == (1, False, [])
+
+
+def test_down_without_dir_points_to_the_exported_cluster(cluster, tmp_path):
+    said = heddle("down", env={"TMPDIR": str(tmp_path), "HADOOP_CONF_DIR": str(cluster.conf_dir)}).stdout
+    assert f"`heddle down --dir {cluster.dir}`" in said
+    assert is_alive(cluster.pid("rm"))
+
+
 def test_a_broken_file_is_named_with_its_line(idle, tmp_path):
     (tmp_path / "yarn-site.xml").write_text("<configuration>\n<property>\n</configuration>\n")
     result = heddle("up", "--dir", idle.dir, "--conf", tmp_path, check=False)

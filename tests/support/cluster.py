@@ -140,7 +140,9 @@ class Cluster:
 
     def down(self) -> subprocess.CompletedProcess[str]:
         self._expected.clear()
-        return heddle("down", "--dir", self.dir, env=self.env)
+        result = heddle("down", "--dir", self.dir, env=self.env)
+        assert "did not stop" not in result.stderr, result.stderr
+        return result
 
     def close(self) -> None:
         for process in self._background:

@@ -51,6 +51,11 @@ int caller_become(const struct caller *caller, struct error *err)
     return 0;
 }
 
+int caller_resign(const struct caller *caller)
+{
+    return caller->through_sudo && (seteuid(0) < 0 || setegid(getgid()) < 0) ? -errno : 0;
+}
+
 int caller_settle(const struct caller *caller, bool as_root)
 {
     uid_t uid = as_root ? 0 : caller->uid;

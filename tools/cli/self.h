@@ -21,5 +21,7 @@ struct caller {
 int caller_find(struct arena *arena, struct caller *caller, struct error *err);
 /* Under sudo, makes the caller's ids the effective ones, so that root never follows a path of theirs. */
 int caller_become(const struct caller *caller, struct error *err);
+/* Undoes caller_become. */
+int caller_resign(const struct caller *caller);
 /* Under sudo, and for a child about to exec: sets all ids for good, to root's or else to the caller's. */
 int caller_settle(const struct caller *caller, bool as_root);

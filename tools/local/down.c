@@ -41,6 +41,17 @@ static bool stop_all(struct process *daemons)
     return is_clean;
 }
 
+/* Whoever exported HADOOP_CONF_DIR may expect it to choose the cluster here too. */
+static void point_to_exported_cluster(struct arena *arena)
+{
+    const char *conf = text_or_empty(getenv("HADOOP_CONF_DIR"));
+    const char *parent = *conf ? arena_printf(arena, "%s/..", conf) : NULL;
+    AUTO_FOLDER struct folder other = {.fd = -1};
+    if (parent && folder_open(&other, parent, FOLDER_READ, arena, NULL) == 0 && process_find(&other, 0).pid)
+        printf("The one that HADOOP_CONF_DIR names still runs; stop it with `heddle down%s`.\n",
+               folder_flag(&other));
+}
+
 static int run(const struct args *args, struct error *err)
 {
     AUTO_FOLDER struct folder folder;
@@ -57,6 +68,8 @@ static int run(const struct args *args, struct error *err)
     if (rc == 0 && !stop_all(daemons))
         return 1;
     printf("%s in %s.\n", was_running ? "Stopped the cluster" : "No cluster is running", folder.path);
+    if (folder.is_default && !was_running)
+        point_to_exported_cluster(args->arena);
     return 0;
 }
 

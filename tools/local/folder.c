@@ -32,7 +32,7 @@ static int make_as_root(const struct caller *caller, const char *path)
 
 static int make(const struct folder *folder, struct error *err)
 {
-    AUTO_FREE char *parent = strdup(folder->path);
+    char *parent = arena_strdup(folder->arena, folder->path);
     for (char *slash = parent; slash && (slash = strchr(slash + 1, '/')) && slash[strspn(slash, "/")];) {
         *slash = '\0';
         mkdir(parent, 0755); /* The last step reports what matters. */
@@ -115,6 +115,7 @@ void folder_close(struct folder *folder)
 {
     cleanup_close(&folder->fd);
     folder->fd = -1;
+    caller_resign(&folder->caller);
 }
 
 const char *folder_flag(const struct folder *folder)

@@ -25,7 +25,7 @@ struct folder {
 
 enum folder_use {
     FOLDER_READ,
-    FOLDER_CHANGE, /* Acts as the caller from here on, and waits for any other `up` or `down` to end. */
+    FOLDER_CHANGE, /* Waits for any other `up` or `down` to end, and acts as the caller until closed. */
     FOLDER_CREATE, /* The same, and makes the folder if it is missing. */
 };
 

@@ -23,6 +23,7 @@ struct relayed {
     struct writer out, err;
     bool has_logs; /* Its node started it. */
     bool is_waiting_its_turn, is_being_read;
+    bool lacks_output; /* Not told yet, since that does not matter if the task runs again. */
     bool has_ended;
     enum event_kind outcome;
     int32_t exit_status;
@@ -107,6 +108,14 @@ static void tell_refusal(struct relay *relay, const struct log_stream *stream, c
     relay->knows_refusal = true;
 }
 
+static void tell_cut(struct relayed *container, const char *problem)
+{
+    output_notice(container->relay->output, "the output of task %u may be incomplete: %s", container->task,
+                  problem);
+    container->relay->output_is_cut = true;
+    container->lacks_output = false;
+}
+
 static void on_task_end(struct log_stream *stream, enum stream_end end, const char *problem)
 {
     struct relayed *container = CONTAINER_OF(stream, struct relayed, stream);
@@ -115,10 +124,9 @@ static void on_task_end(struct log_stream *stream, enum stream_end end, const ch
     output_close(relay->output, relay->output->err, &container->err);
     if (end == STREAM_UNSUPPORTED)
         tell_refusal(relay, stream, problem);
-    if (end == STREAM_BROKEN && stream->patience_ms != LOST_PATIENCE_MS) {
-        output_notice(relay->output, "the output of task %u may be incomplete: %s", container->task, problem);
-        relay->output_is_cut = true;
-    }
+    container->lacks_output = end == STREAM_BROKEN;
+    if (container->lacks_output && stream->patience_ms != LOST_PATIENCE_MS)
+        tell_cut(container, problem);
     container->is_being_read = false;
     advance(container);
 }
@@ -299,6 +307,8 @@ void relay_settle(struct relay *relay, const Pb__GetUsageResponse *records, bool
                        : may_retry              ? EVENT_RETRIED
                                                 : EVENT_FAILED,
                        record->exit_status, record->diagnostics);
+            if (container->lacks_output)
+                tell_cut(container, "its node was lost");
             tell_end(container);
         }
         relayed_free(container);
