@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/utf8.h"
 #include "nm/containers/containers.h"
 #include "nm/disk/layout.h"
 #include "nm/launch/stage.h"
@@ -33,9 +34,9 @@ static void complete(struct container *container, int32_t exit_status, const cha
     log_info("%s ended with status %d%s%.*s", container_id_text(container->id).text, exit_status,
              *diagnostics ? ": " : "", (int)strcspn(diagnostics, "\n"), diagnostics);
     container->exit_status = exit_status;
-    container->diagnostics = *diagnostics ? strdup(diagnostics) : NULL;
-    if (container->diagnostics)
-        text_make_utf8(container->diagnostics);
+    struct buf repaired = {0}; /* Logs and file names may hold any bytes, and protobuf strings may not. */
+    utf8_repair(&repaired, (const uint8_t *)diagnostics, strlen(diagnostics));
+    container->diagnostics = buf_take(&repaired);
     if (container->phase == CONTAINER_RUNNING || container->has_relocalized)
         remove_work_folder(container);
     container->phase = CONTAINER_COMPLETE;

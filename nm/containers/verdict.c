@@ -61,29 +61,3 @@ int32_t verdict_reach(const struct ending *ending, struct buf *diagnostics)
     }
     return exit->status;
 }
-
-/* Zero if `at` does not start a well-formed sequence. */
-static size_t sequence_len(const uint8_t *at)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (*at < 0x80)
-        return 1;
-    size_t len = *at >= 0xf8 ? 0 : *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : *at >= 0xc0 ? 2 : 0;
-    uint32_t point = *at & (0x7fU >> len);
-    for (size_t i = 1; i < len; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (at[i] & 0x3f);
-    }
-    return point < smallest[len] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff) ? 0 : len;
-}
-
-void text_make_utf8(char *text)
-{
-    while (*text) {
-        size_t len = sequence_len((const uint8_t *)text);
-        if (len == 0)
-            *text = '?';
-        text += MAX(len, 1);
-    }
-}

@@ -21,6 +21,3 @@ struct ending {
 
 /* Appends the diagnostics, and returns the exit status. */
 int32_t verdict_reach(const struct ending *ending, struct buf *diagnostics);
-
-/* Replaces the bytes that are not UTF-8, which protobuf strings must be, by question marks. */
-void text_make_utf8(char *text);

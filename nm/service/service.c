@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/utf8.h"
 #include "nm/service/admission.h"
 #include "proto/container_manager.pb-c.h"
 #include "proto/convert.h"
@@ -87,9 +88,9 @@ static void add_failure(struct results *results, Pb__ContainerId *id, enum excep
     if (!failure || !cause)
         return;
     cause->class_name = (char *)exception_class(exception);
-    cause->message = arena_strdup(results->arena, text);
-    if (cause->message)
-        text_make_utf8(cause->message);
+    AUTO_BUF struct buf repaired = {0};
+    utf8_repair(&repaired, (const uint8_t *)text, strlen(text));
+    cause->message = arena_strdup(results->arena, buf_text(&repaired));
     failure->container_id = id;
     failure->exception = cause;
     results->failed[results->failed_count++] = failure;

@@ -93,7 +93,7 @@ def test_add_opens_depends_on_the_containers_own_java(node, tmp_path, version, o
     [
         ("no-such-program", 127, "prelaunch.err:\n/bin/bash: line 1: no-such-program: command not found"),
         ('echo "', 2, "unexpected EOF"),
-        ("(seq 9999; printf 'last \\377\\0 words') >&2 2>&1; exit 9", 9, "9999\nlast ?? words"),
+        ("(seq 9999; printf 'last \\377\\0 words') >&2 2>&1; exit 9", 9, "9999\nlast \ufffd? words"),
         ("echo oops ><LOG_DIR>/AppMaster.stderr; exit 1", 1, "AppMaster.stderr:\noops"),
         ("mkfifo <LOG_DIR>/stderr; kill -SEGV \\$\\$", 139, "(SIGSEGV)"),
     ],
@@ -124,7 +124,7 @@ def test_folders_are_spread_over_disks_and_removed_in_their_turn():
         assert {path.parent for path in work} == set(apps)
         assert [app.parents[3].name for app in apps] == ["a b", "c$d"]
         wait_for(lambda: not any(path.exists() for path in work), "the work folders to go")
-        wait_for(lambda: not list(node.dir.glob("*/nmPrivate/*")), "the exit records to go")
+        wait_for(lambda: not node.find("*/nmPrivate/*"), "the exit records to go")
         assert all(path.exists() for path in (*apps, node.logs(ended[0])))
         node.rm.order(applications_to_cleanup=[ended[0].app_attempt_id.application_id])
         wait_for(lambda: not any(path.exists() for path in apps), "the application's folders to go")

@@ -7,6 +7,7 @@ Leaving the block stops the NodeManager, and fails if it crashed or left a proce
 """
 
 import contextlib
+import glob
 import hmac
 import itertools
 import os
@@ -82,6 +83,8 @@ def cgroup_of(pid: int, controller: str | None) -> Path:
     """The cgroup directory that has `controller`. With None, the one on the cgroup2 hierarchy."""
     lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
     paths = {name: path for _, names, path in lines for name in names.split(",")}
+    if controller is None and "" not in paths:  # A v1 host with no cgroup2 mount.
+        controller = "memory"
     if controller in paths:
         return Path(f"/sys/fs/cgroup/{controller}{paths[controller]}")
     return Path(f"/sys/fs/cgroup{'/unified' if 'memory' in paths else ''}{paths['']}")
@@ -89,10 +92,10 @@ def cgroup_of(pid: int, controller: str | None) -> Path:
 
 def children(pid: int) -> list[int]:
     found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
-                found.append(int(stat.parent.name))
+            if int(Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()[1]) == pid:
+                found.append(int(name))
     return found
 
 
@@ -384,6 +387,10 @@ class Node:
 
     def app_dir(self, container: Any) -> Path:
         return self.local_dir / "usercache" / USER / "appcache" / app_name(container)
+
+    def find(self, pattern: str) -> list[Path]:
+        """Unlike Path.glob, this copes with folders that are being removed."""
+        return [self.dir / name for name in glob.glob(pattern, root_dir=self.dir, recursive=True)]
 
     def output(self, container: Any) -> str:
         path = self.logs(container) / "stdout"

@@ -105,14 +105,6 @@ static void a_memory_kill_within_the_limit_blames_the_node(UNUSED void **state)
     expect_verdict(exit, true, CONTAINER_EXIT_MEMORY, "the node ran out of memory");
 }
 
-static void diagnostics_become_utf8(UNUSED void **state)
-{
-    char text[] =
-        "\xa4 \xc3\xa4 \xe5\x90\x8d \xf0\x9f\x98\x80 \xc0\x80 \xed\xa0\x80 \xf4\x90\x80\x80 \xe5\x90";
-    text_make_utf8(text);
-    assert_string_equal(text, "? \xc3\xa4 \xe5\x90\x8d \xf0\x9f\x98\x80 ?? ??? ???? ??");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,7 +115,6 @@ int main(void)
         cmocka_unit_test(the_operators_variables_join_the_applications),
         cmocka_unit_test(a_stop_counts_only_if_it_came_first),
         cmocka_unit_test(a_memory_kill_within_the_limit_blames_the_node),
-        cmocka_unit_test(diagnostics_become_utf8),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
