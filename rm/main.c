@@ -1,4 +1,5 @@
 /* heddle-rm: the ResourceManager. */
+#include <malloc.h>
 #include <sched.h>
 
 #include "common/clock.h"
@@ -88,6 +89,10 @@ int main(int argc, char **argv)
 {
     const char *conf_dir;
     struct config *config = daemon_start(DAEMON_RM, argc, argv, &conf_dir);
+    /* Setting either stops glibc from raising both after each large free, and then never giving memory back.
+     */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct server_options options = {0};
     struct error err;
     int rc = run(config, conf_dir, &options, &err);

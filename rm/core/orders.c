@@ -7,6 +7,10 @@
 #include "proto/container_manager.pb-c.h"
 #include "rm/core/handlers.h"
 
+/* The heartbeats carry every stop too. So the end of a huge application opens only so many connections, and
+ * cannot keep the start of an AM waiting. */
+enum { STOPS_UNDER_WAY_MAX = 256 };
+
 void order_free(struct order *order)
 {
     arena_fini(&order->arena);
@@ -87,6 +91,8 @@ int order_start_am(struct core *core, const struct app *app, const struct grant 
 
 void order_stop(struct core *core, const struct app *app, struct container *const *containers, size_t count)
 {
+    if (core->stops_under_way >= STOPS_UNDER_WAY_MAX)
+        return;
     struct token_list tokens;
     struct order *order = order_new(core, app, container_node(containers[0]), &tokens);
     if (!order)
@@ -99,7 +105,7 @@ void order_stop(struct core *core, const struct app *app, struct container *cons
         order->method = "stopContainers";
         order->request = &request->base;
     }
-    order_issue(core, order);
+    core->stops_under_way += order_issue(core, order) == 0;
 }
 
 static void start_done(struct core *core, const struct order *order)
@@ -125,6 +131,7 @@ static void start_done(struct core *core, const struct order *order)
 void core_order_done(struct core *core, struct order *order, struct instant now)
 {
     core->now = now;
+    core->stops_under_way -= !order->launch;
     if (order->launch)
         start_done(core, order);
     else if (order->status < 0)

@@ -185,6 +185,7 @@ struct core {
     bool has_more_to_grant;
     struct deadlines timers;
     struct list orders;
+    int32_t stops_under_way;
 
     struct table apps;
     struct list apps_by_age, finished_apps;

@@ -2,6 +2,7 @@
 #include "rm/server/server.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -9,6 +10,8 @@
 
 /* From one front at a time, so that a busy one cannot starve the others or the timers. */
 enum { PARCELS_PER_TURN = 256 };
+
+enum { TRIM_EVERY_MS = 5000 };
 
 struct server {
     struct core *core;
@@ -18,6 +21,7 @@ struct server {
     struct loop_timer tick;
     int64_t tick_at_ms;
     struct loop_watch stop;
+    struct loop_timer trim;
 };
 
 static struct instant instant_now(void)
@@ -80,6 +84,14 @@ static void on_tick(struct loop_timer *timer)
     after_events(server);
 }
 
+/* A burst of large replies leaves several times the RM's state in malloc's free lists, which it would keep.
+ */
+static void on_trim(struct loop_timer *timer)
+{
+    malloc_trim(0);
+    loop_timer_start(CONTAINER_OF(timer, struct server, trim)->loop, timer, TRIM_EVERY_MS);
+}
+
 static void on_stop(struct loop_watch *watch)
 {
     loop_stop(CONTAINER_OF(watch, struct server, stop)->loop);
@@ -120,7 +132,10 @@ int server_run(struct core *core, const struct server_options *options, int stop
     if (rc == 0) {
         on_ready(loop_backend_name(server.loop));
         after_events(&server);
+        server.trim.on_due = on_trim;
+        on_trim(&server.trim);
         loop_run(server.loop);
+        loop_timer_cancel(server.loop, &server.trim);
     }
     for (int i = 0; i < server.front_count; i++)
         front_stop(&server.fronts[i]);
