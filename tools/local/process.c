@@ -209,10 +209,12 @@ int processes_stop(struct process *processes, size_t count, struct error *err)
     for (struct process *process = processes; process < processes + count; process++) {
         if (!is_running(process))
             continue;
+        /* Sent second, it could cancel the stop with which a tracer, such as a leak checker, attaches at
+         * exit. */
+        kill(process->pid, SIGCONT);
         if (kill(process->pid, SIGTERM) < 0 && errno != ESRCH)
             return error_sys(err, -errno, "stop %s (pid %d); if sudo started it, use sudo", process->name,
                              process->pid);
-        kill(process->pid, SIGCONT);
     }
     int64_t deadline_ms = clock_monotonic_ms() + STOP_GRACE_MS;
     for (size_t i = 0; i < count; i++) {
