@@ -9,13 +9,19 @@ PYTEST = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m pytest $(PY
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c tests/sim/*_test.c))
 TEST_SUPPORT := $(call objects,tests/support)
 
-.PHONY: test test-tools test-unit test-e2e test-compat stock lint format
+.PHONY: test test-sanitizers test-threads test-tools test-unit test-e2e test-compat stock lint format
 
 test: ## Run every test, installing what they need
 	@$(MAKE) test-tools all
 	@$(MAKE) test-unit
 	@$(MAKE) test-e2e
 	@$(MAKE) test-compat
+	@$(MAKE) test-vm
+
+test-sanitizers: ## Run the tests under ASan and UBSan, and those with threads under TSan
+	@$(MAKE) SANITIZE=address test-unit
+	@$(MAKE) SANITIZE=address test-e2e
+	@$(MAKE) SANITIZE=thread test-threads
 
 test-tools: $(VENV)/.installed
 
@@ -49,6 +55,11 @@ $(UNIT_TESTS):
 
 test-unit: $(UNIT_TESTS) ## Run the unit tests and simulations
 	@set -e; for test in $^; do echo "$$test"; $$test; done
+
+THREADED_TESTS := $(filter $(BUILD)/tests/unit/io_% %/rm_threads_test,$(UNIT_TESTS))
+test-threads: $(THREADED_TESTS) all test-tools
+	@set -e; for test in $(THREADED_TESTS); do echo "$$test"; $$test; done
+	$(PYTEST) tests/e2e/test_rm_*.py
 
 test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF when run as root
 	$(PYTEST) tests/e2e
