@@ -7,6 +7,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#ifdef __clang_analyzer__ /* It assumes that no function in a system header frees its argument. */
+#define bpf_object__destroy_skeleton(skeleton) free(skeleton)
+#endif
+
 #include "bpf/usage.skel.h"
 #include "bpf/usage_records.h"
 #include "common/log.h"

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -250,7 +251,9 @@ pid_t group_fork(const struct group_access *access, int *failure)
 {
     struct clone_args arguments = {
         .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)access->unified_fd};
-    pid_t pid = access->unified_fd >= 0 ? (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments)) : -1;
+    /* Glibc does not learn of a raw clone, so its child would wait for threads that it does not have. */
+    bool can_clone = access->unified_fd >= 0 && __libc_single_threaded;
+    pid_t pid = can_clone ? (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments)) : -1;
     *failure = 0;
     if (pid < 0) { /* Older kernels and common seccomp filters lack clone3. */
         pid = fork();

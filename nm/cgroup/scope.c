@@ -101,12 +101,13 @@ void scope_enter(char **argv)
     const char *verbatim = "--expand-environment=no";
     if (!has_dollar || !can_make_scope(verbatim))
         verbatim = NULL;
-    AUTO_FREE const char **words = calloc(MAX_OPTIONS + count + 1, sizeof(*words));
+    const char **words = calloc(MAX_OPTIONS + count + 1, sizeof(*words));
     if (words && (verbatim || can_make_scope(NULL)) && setenv(ENTERED_VARIABLE, "1", true) == 0) {
         const char **command = put_options(words, verbatim);
         memcpy(command, argv, count * sizeof(*argv));
         command[0] = program;
         execvp(words[0], (char **)words);
     }
+    free(words);
     log_info("systemd-run --scope%s cannot make a cgroup for this NodeManager", geteuid() ? " --user" : "");
 }

@@ -110,7 +110,7 @@ static size_t first_child(const struct processes *processes, pid_t parent)
 
 void processes_walk(const struct processes *processes, pid_t ancestor, process_visit_fn *visit, void *context)
 {
-    AUTO_FREE pid_t *queue = calloc(processes->count + 1, sizeof(*queue));
+    pid_t *queue = calloc(processes->count + 1, sizeof(*queue));
     if (!queue)
         return;
     queue[0] = ancestor;
@@ -120,4 +120,5 @@ void processes_walk(const struct processes *processes, pid_t ancestor, process_v
              i < processes->count && processes->items[i].parent == queue[done]; i++)
             if (visit(&processes->items[i], context) && queued <= processes->count)
                 queue[queued++] = processes->items[i].pid;
+    free(queue);
 }

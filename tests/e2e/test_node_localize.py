@@ -49,11 +49,11 @@ def make_zip(path, *entries):
 
 
 def failure(node, wanted, name="res"):
-    before = set(node.local_dir.glob("**/filecache/*"))
+    before = set(node.find("local/**/filecache/*"))
     status = node.run("true", resources={name: wanted})
     assert status.exit_status == -1000
     assert f"file://{wanted.resource.file}" in status.diagnostics
-    assert set(node.local_dir.glob("**/filecache/*")) <= before
+    assert set(node.find("local/**/filecache/*")) <= before
     return status.diagnostics
 
 
@@ -183,7 +183,7 @@ def test_nothing_in_an_archive_leads_outside_it(node, folder, entries):
     source = make_tar(folder / "a.tar", *placed)
     before = source.stat()
     failure(node, resource(source, "ARCHIVE"))
-    assert not list(node.dir.glob("**/escaped"))
+    assert not node.find("**/escaped")
     assert (source.stat().st_nlink, stat.S_IMODE(source.stat().st_mode)) == (1, stat.S_IMODE(before.st_mode))
 
 
@@ -220,7 +220,7 @@ def test_the_least_recently_used_copy_is_evicted_but_never_one_in_use(tmp_path):
     with Node({"yarn.nodemanager.localizer.cache.target-size-mb": 3}) as node:
 
         def cached():
-            return sorted(path.name for path in node.local_dir.glob("usercache/*/filecache/*/*"))
+            return sorted(path.name for path in node.find("local/usercache/*/filecache/*/*"))
 
         with node.sleeper(resources=link("held")):
             for name in ("a", "b", "a", "c"):

@@ -1,7 +1,9 @@
 """The NodeManager's side of the tracker and container protocols."""
 
+import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -315,3 +317,25 @@ def test_what_cannot_be_done_is_refused_by_name(node, launch, complaint):
     exception, text = refusal(node, launch, node.container_token(node.new_id()))
     assert complaint in text
     assert exception == ("InvalidAuxServiceException" if "service" in complaint else "YarnException")
+
+
+def test_a_burst_that_fills_the_launchers_socket_loses_and_leaks_nothing():
+    with Node() as node:
+        node.run("true")
+        descriptors = Path(f"/proc/{node.launcher}/fd")
+        before = len(list(descriptors.iterdir()))
+        containers = [node.new_id() for _ in range(400)]
+        request = pb.StartContainersRequest()
+        for one in containers:
+            launch, token = context(f"exit {one.id % 100}"), node.container_token(one)
+            request.start_container_request.add(container_launch_context=launch, container_token=token)
+        os.kill(node.launcher, signal.SIGSTOP)
+        try:
+            node.call("startContainers", request, None, node.nm_token())
+        finally:
+            os.kill(node.launcher, signal.SIGCONT)
+        assert [node.wait(one).exit_status for one in containers] == [one.id % 100 for one in containers]
+        wait_for(lambda: not list(node.app_dir(containers[0]).iterdir()), "the work folders to go")
+        wait_for(lambda: len(list(descriptors.iterdir())) <= before, "the launcher's descriptors to close")
+        assert not [path for parent in node.cgroups for path in parent.glob("container_*")]
+        assert "WARN" not in node.log().partition("Registered as")[2]
