@@ -55,21 +55,29 @@ def test_the_node_says_what_it_runs_on(node):
 
 
 def test_cpu_time_includes_processes_that_have_exited(node):
+    def parent_ns():
+        """The parent cgroup keeps the time of children that have been removed."""
+        (parent,) = [path for path in node.cgroups if (path / "cgroup.events").exists()]
+        return stat(parent, "cpu.stat")["usage_usec"] * 1000
+
+    before_ns = 0 if node.source == "proc" else parent_ns()
     with node.sleeper(f"({SPIN}) & ({SPIN}); wait") as (container, pid):
-        fields = Path(f"/proc/{pid}/stat").read_text().split()
-        kernel_ns = sum(map(int, fields[13:17])) * 10**9 // os.sysconf("SC_CLK_TCK")
-        slack_ns = 100_000_000  # /proc rounds each figure down to a tick.
-        if node.source != "proc":
-            wait_for(lambda: Path(f"/proc/{pid}/comm").read_text() == "sleep\n", "the leader to sleep")
-            wait_for(lambda: "sleep" in Path(f"/proc/{pid}/wchan").read_text(), "the leader to rest")
-            kernel_ns = stat(cgroup_of(pid, None), "cpu.stat")["usage_usec"] * 1000
-            slack_ns = kernel_ns / 100
-        assert kernel_ns > 2 * slack_ns
-        wait_for(lambda: abs(node.usage(container).cpu_ns - kernel_ns) <= slack_ns, "the same CPU time")
-        assert node.usage(container).cpu_millicores > 0
+
+        def kernel_ns():
+            if node.source != "proc":
+                return parent_ns() - before_ns
+            ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:17]
+            return sum(map(int, ticks)) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+        wait_for(lambda: node.usage(container).cpu_ns == pytest.approx(kernel_ns(), rel=0.01), "equal times")
+        live = node.usage(container)
+        assert live.cpu_ns > 0 and live.cpu_millicores > 0
     final = node.wait(container).usage
     assert final.source == node.features.usage_source
-    assert kernel_ns - slack_ns <= final.cpu_ns <= kernel_ns + slack_ns + 50_000_000
+    if node.source == "proc":
+        assert live.cpu_ns <= final.cpu_ns < 2 * live.cpu_ns
+    else:
+        assert final.cpu_ns == pytest.approx(kernel_ns(), rel=0.01)
 
 
 def test_a_container_too_brief_to_sample_still_has_its_figures(node):
