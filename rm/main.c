@@ -13,7 +13,7 @@ static int default_front_count(void)
 {
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-    return MAX(MIN(count / 2, DEFAULT_FRONTS_MAX), 1);
+    return MAX(MIN(count / 2, DEFAULT_FRONTS_MAX), 2);
 }
 
 static int read_server_options(struct config *config, struct server_options *options, struct error *err)
@@ -24,6 +24,10 @@ static int read_server_options(struct config *config, struct server_options *opt
     if (rc < 0 || (rc = loop_backend_from_config(config, &options->backend, err)) < 0)
         return rc;
     options->front_count = (int)fronts;
+    rc = config_int(config, "heddle.resourcemanager.heartbeat-batch-ms", 5, 0, 100,
+                    &options->heartbeat_batch_ms, err);
+    if (rc < 0)
+        return rc;
     return rpc_limits_from_config(config, &options->limits, err);
 }
 

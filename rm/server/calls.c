@@ -105,6 +105,7 @@ static void on_heartbeat(struct rpc_call *rpc, void *context)
 {
     struct front *front = context;
     struct heartbeat_scan scan = heartbeat_scan(rpc->raw);
+    front->heartbeats++;
     struct mailbox *mailbox = table_find(&front->mailboxes, node_id_hash(scan.host, scan.port),
                                          mailbox_has_key, &(struct node_key){scan.host, scan.port});
     if (mailbox && mailbox_answer(mailbox, front->bulletin, &scan, loop_now_ms(front->loop))) {
@@ -182,8 +183,9 @@ int calls_open(struct front *front, struct error *err)
         for (size_t i = 0; i < FRONT_PROTOCOLS_MAX && service_protocols[service][i]; i++)
             front->protocols[service][options.protocol_count++] =
                 describe_protocol(front, service_protocols[service][i]);
-        rc = rpc_server_new(front->loop, front->options->listen_fds[service], &options,
-                            &front->servers[service], err);
+        if (front->options->front_count == 1 || front->is_for_nodes == (service == RM_SERVICE_TRACKER))
+            rc = rpc_server_new(front->loop, front->options->listen_fds[service], &options,
+                                &front->servers[service], err);
     }
     return rc;
 }

@@ -1,7 +1,13 @@
 /* The life of an I/O thread. */
 #include <errno.h>
 
+#include "common/clock.h"
 #include "rm/server/server.h"
+
+enum {
+    RATE_WINDOW_MS = 100,
+    BATCH_LEAST = 2, /* With fewer heartbeats than this in a pause, pausing saves nothing. */
+};
 
 int front_sign(struct front *front, const struct unsigned_token *tokens, struct arena *arena)
 {
@@ -21,8 +27,6 @@ static void on_wake(void *context)
         calls_finish(front, CONTAINER_OF(link, struct parcel, link));
     for (struct list *link; (link = lane_receive(&front->orders));)
         errand_start(front, CONTAINER_OF(link, struct order, link));
-    if (atomic_load(&front->stopping))
-        loop_stop(front->loop);
 }
 
 static int front_open(struct front *front, struct error *err)
@@ -50,6 +54,30 @@ static void front_close(struct front *front)
     loop_free(front->loop);
 }
 
+/* Waking a thread costs several times what a heartbeat does, and nobody waits on a heartbeat's reply. So
+ * under load the nodes' fronts pause between turns, and take the heartbeats in batches. */
+static void serve(struct front *front)
+{
+    int64_t pause_ms = front->is_for_nodes ? front->options->heartbeat_batch_ms : 0;
+    int64_t window_start_ms = clock_monotonic_ms();
+    uint64_t at_window_start = 0;
+    bool is_busy = false;
+    while (!atomic_load(&front->stopping)) {
+        uint64_t at_turn_start = front->heartbeats;
+        loop_turn(front->loop, is_busy ? 0 : -1);
+        int64_t elapsed_ms = loop_now_ms(front->loop) - window_start_ms;
+        if (elapsed_ms >= RATE_WINDOW_MS) {
+            is_busy = (int64_t)(front->heartbeats - at_window_start) * pause_ms >= BATCH_LEAST * elapsed_ms;
+            window_start_ms += elapsed_ms;
+            at_window_start = front->heartbeats;
+        }
+        /* The kernel hands over only some of the events in a turn, so only an empty one shows that all are
+         * done. */
+        if (is_busy && front->heartbeats == at_turn_start)
+            usleep((useconds_t)pause_ms * 1000);
+    }
+}
+
 static void *front_main(void *argument)
 {
     struct front *front = argument;
@@ -57,7 +85,7 @@ static void *front_main(void *argument)
     int rc = front->status = front_open(front, &front->failure);
     sem_post(&front->started);
     if (rc == 0) {
-        loop_run(front->loop);
+        serve(front);
         /* front_stop may still be inside loop_wake. */
         while (sem_wait(&front->may_close) < 0)
             continue;

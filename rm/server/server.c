@@ -107,6 +107,7 @@ static int start_fronts(struct server *server, const struct server_options *opti
     int rc = 0;
     while (rc == 0 && server->front_count < options->front_count) {
         struct front *front = &server->fronts[server->front_count];
+        front->is_for_nodes = server->front_count >= (options->front_count + 1) / 2;
         front->options = options;
         front->bulletin = core_bulletin(server->core);
         front->core_loop = server->loop;

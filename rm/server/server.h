@@ -21,6 +21,7 @@ struct server_options {
     int listen_fds[RM_SERVICE_COUNT];
     int front_count;
     int64_t heartbeat_ms;
+    int64_t heartbeat_batch_ms;
 };
 
 /* Makes the calling thread the core's, until `stop_fd` is readable. `on_ready` is called once all serve. */
@@ -53,6 +54,7 @@ struct front {
     pthread_t thread;
     sem_t started, may_close;
     atomic_bool stopping;
+    bool is_for_nodes; /* Half of the fronts serve the nodes and nothing else. A lone front serves all. */
     int status;
     struct error failure;
 
@@ -63,6 +65,7 @@ struct front {
     struct rpc_protocol protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX];
     struct rpc_method methods[FRONT_METHODS_MAX];
     struct table mailboxes; /* Of the nodes that have called this thread. */
+    uint64_t heartbeats;
     struct parcel *batch;
     struct loop_timer batch_timer;
     struct list errands;
