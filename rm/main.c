@@ -1,5 +1,6 @@
 /* heddle-rm: the ResourceManager. */
 #include <errno.h>
+#include <malloc.h>
 #include <sched.h>
 
 #include "common/clock.h"
@@ -13,7 +14,7 @@ static int default_front_count(void)
 {
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-    return MAX(MIN(count / 2, DEFAULT_FRONTS_MAX), 1);
+    return MAX(MIN(count / 2, DEFAULT_FRONTS_MAX), 2);
 }
 
 static int read_server_options(struct config *config, struct server_options *options, struct error *err)
@@ -24,6 +25,10 @@ static int read_server_options(struct config *config, struct server_options *opt
     if (rc < 0 || (rc = loop_backend_from_config(config, &options->backend, err)) < 0)
         return rc;
     options->front_count = (int)fronts;
+    rc = config_int(config, "heddle.resourcemanager.heartbeat-batch-ms", 5, 0, 100,
+                    &options->heartbeat_batch_ms, err);
+    if (rc < 0)
+        return rc;
     return rpc_limits_from_config(config, &options->limits, err);
 }
 
@@ -95,6 +100,10 @@ int main(int argc, char **argv)
     struct rules rules = {0};
     struct finder finder = {0};
     struct server_options options = {.finder = &finder};
+    /* Setting either stops glibc from raising both after each large free, and then never giving memory back.
+     */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct error err;
     int rc = run(config, conf_dir, &rules, &options, &err);
     if (rc < 0)

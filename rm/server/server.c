@@ -2,6 +2,7 @@
 #include "rm/server/server.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -9,6 +10,8 @@
 
 /* From one front at a time, so that a busy one cannot starve the others or the timers. */
 enum { PARCELS_PER_TURN = 256 };
+
+enum { TRIM_EVERY_MS = 5000 };
 
 struct server {
     struct core *core;
@@ -18,6 +21,7 @@ struct server {
     struct loop_timer tick;
     int64_t tick_at_ms;
     struct loop_watch stop;
+    struct loop_timer trim;
 };
 
 static struct instant instant_now(void)
@@ -82,6 +86,14 @@ static void on_tick(struct loop_timer *timer)
     after_events(server);
 }
 
+/* A burst of large replies leaves several times the RM's state in malloc's free lists, which it would keep.
+ */
+static void on_trim(struct loop_timer *timer)
+{
+    malloc_trim(0);
+    loop_timer_start(CONTAINER_OF(timer, struct server, trim)->loop, timer, TRIM_EVERY_MS);
+}
+
 static void on_stop(struct loop_watch *watch)
 {
     loop_stop(CONTAINER_OF(watch, struct server, stop)->loop);
@@ -97,6 +109,7 @@ static int start_fronts(struct server *server, const struct server_options *opti
     int rc = 0;
     while (rc == 0 && server->front_count < options->front_count) {
         struct front *front = &server->fronts[server->front_count];
+        front->is_for_nodes = server->front_count >= (options->front_count + 1) / 2;
         front->options = options;
         front->bulletin = core_bulletin(server->core);
         front->core_loop = server->loop;
@@ -123,7 +136,10 @@ int server_run(struct core *core, const struct server_options *options, int stop
     if (rc == 0) {
         on_ready(loop_backend_name(server.loop));
         after_events(&server);
+        server.trim.on_due = on_trim;
+        on_trim(&server.trim);
         loop_run(server.loop);
+        loop_timer_cancel(server.loop, &server.trim);
     }
     topology_give_up(options->finder->topology);
     for (int i = 0; i < server.front_count; i++)
