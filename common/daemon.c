@@ -165,12 +165,13 @@ void daemon_warn_unread(enum daemon_kind kind, const struct config *config)
 {
     static const char *const ours[] = {"yarn.", "heddle.", "net.topology.", "hadoop.proxyuser.", NULL};
     static const char *const for_clients[] = {"yarn.app.", "yarn.application.", "yarn.client.", NULL};
-    static const char *const for_the_other[][10] = {
+    static const char *const for_the_other[][16] = {
         [DAEMON_RM] = {"yarn.nodemanager.", "heddle.nodemanager.", "yarn.resourcemanager.connect.",
                        "yarn.log-", "yarn.log."},
         [DAEMON_NM] = {"yarn.resourcemanager.", "yarn.scheduler.", "yarn.am.", "yarn.nm.",
                        "yarn.resource-types.", "heddle.resourcemanager.", "heddle.scheduler.",
-                       "net.topology.", "hadoop.proxyuser."},
+                       "net.topology.", "hadoop.proxyuser.", "yarn.admin.", "yarn.cluster.",
+                       "yarn.node-labels."},
     };
     struct config_item item;
     for (size_t cursor = 0; config_next(config, &cursor, &item);)

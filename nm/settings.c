@@ -194,11 +194,19 @@ static int read_folders(struct config *config, const char *key, const char *fall
     return arena->failed ? error_sys(err, -ENOMEM, "read %s", key) : 0;
 }
 
+static int read_access(struct config *config, struct access *access, struct error *err)
+{
+    int rc = config_bool(config, "yarn.acl.enable", false, &access->has_acls, err);
+    return rc == 0 && access->has_acls ? access_from_config(config, access, err) : rc;
+}
+
 int nm_settings_read(struct config *config, const char *conf_dir, struct nm_settings *settings,
                      struct error *err)
 {
     struct arena *arena = &settings->arena;
     int rc = read_security(config, settings, err);
+    if (rc == 0)
+        rc = read_access(config, &settings->access, err);
     if (rc == 0)
         rc = read_addresses(config, settings, err);
     if (rc == 0)
@@ -222,5 +230,6 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
 
 void nm_settings_fini(struct nm_settings *settings)
 {
+    access_fini(&settings->access);
     arena_fini(&settings->arena);
 }

@@ -2,6 +2,7 @@
  * launcher is forked, and never changes. */
 #pragma once
 
+#include "common/access.h"
 #include "common/endpoint.h"
 #include "common/resource.h"
 #include "io/rpc_server.h"
@@ -35,6 +36,7 @@ struct nm_settings {
     struct endpoint address, bind_address, tracker;
     uint16_t http_port;
     struct rpc_limits rpc_limits;
+    struct access access; /* Zeroed unless yarn.acl.enable is true. */
     enum loop_backend loop_backend;
 
     struct resource_types types;

@@ -16,7 +16,9 @@
     ROW(queues)                                                                                              \
     ROW(usage)                                                                                               \
     ROW(logs)                                                                                                \
+    ROW(why)                                                                                                 \
     ROW(kill)                                                                                                \
+    ROW(admin)                                                                                               \
     ROW(master)                                                                                              \
     ROW(task)
 

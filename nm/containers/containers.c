@@ -59,6 +59,7 @@ static void app_free(struct app *app)
 
 void containers_fini(struct containers *node)
 {
+    viewers_fini(&node->viewers);
     TABLE_EACH(app, &node->apps, struct app)
         app_free(app);
     table_fini(&node->apps);
@@ -83,6 +84,8 @@ static void on_app_cleanup(struct loop_timer *timer)
     for (size_t i = 0; !node->is_closed && i < settings->log_dirs.count; i++)
         if (layout_app_logs(settings->log_dirs.paths[i], app->id, path) == 0)
             remover_add(node->remover, path, settings->log_retain_s * 1000);
+    int64_t now_ms = loop_now_ms(node->loop);
+    viewers_end(&node->viewers, app->id, now_ms, now_ms + settings->log_retain_s * 1000);
     table_remove(&node->apps, app_id_hash(app->id), app);
     app_free(app);
 }
@@ -167,7 +170,9 @@ int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier
 
     struct stop stop = bar ? bar->stop : (struct stop){0};
     app = app ?: app_new(node, id.attempt.app, token->appsubmitter);
-    struct container *container = app ? container_new(app, token, context, resource) : NULL;
+    if (app && node->settings->access.has_acls)
+        rc = viewers_note(&node->viewers, app->id, app->user, context);
+    struct container *container = app && rc == 0 ? container_new(app, token, context, resource) : NULL;
     if (!container)
         return error_set(err, -ENOMEM, "the NodeManager is out of memory");
     if (stop.reason) { /* Reporting it complete gives its resources back at once. */

@@ -10,6 +10,7 @@
 #include "nm/containers/barred.h"
 #include "nm/containers/smoothing.h"
 #include "nm/localize/cache.h"
+#include "nm/logs/viewers.h"
 #include "proto/token.pb-c.h"
 #include "proto/tracker.pb-c.h"
 
@@ -73,6 +74,7 @@ struct containers {
     struct list live, news, reported;
     size_t reported_count;
     struct barred barred;
+    struct viewers viewers;
     bool is_closed; /* The node is shutting down. */
 };
 

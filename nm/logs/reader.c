@@ -54,6 +54,11 @@ static void answer(struct log_read *read)
     if (reader->is_closing || read->scan.arena.failed)
         rpc_fail(read->call, EXCEPTION_RETRIABLE, "The NodeManager is %s",
                  reader->is_closing ? "shutting down" : "out of memory");
+    else if (read->scan.is_denied)
+        rpc_fail(read->call, EXCEPTION_ACCESS_CONTROL,
+                 "User %s may not read these logs: they are for the application's owner, those in its view "
+                 "ACL, and those in yarn.admin.acl",
+                 read->call->user);
     else
         rpc_reply(read->call, &read->scan.response.base);
     /* Another call that shares a watch is woken by its removal, and adds it again. */
@@ -81,6 +86,10 @@ static void scan_again(struct log_read *read)
         read->scan.writers[i] = !container                               ? LOG_WRITER_UNKNOWN
                                 : container->phase == CONTAINER_COMPLETE ? LOG_WRITER_ENDED
                                                                          : LOG_WRITER_LIVE;
+        if (read->scan.audiences && !read->scan.audiences[i].owner)
+            read->scan.audiences[i] = viewers_of(
+                &node->viewers, container_id_from_wire(request->cursors[i]->container_id).attempt.app,
+                &read->call->arena);
     }
     loop_timer_cancel(node->loop, &read->timer);
     read->is_scanning = true;
@@ -135,7 +144,11 @@ void log_reader_serve(struct log_reader *reader, struct rpc_call *call)
         return;
     }
     enum log_writer *writers = ARENA_ARRAY(&call->arena, enum log_writer, request->n_cursors + 1);
-    struct log_read *read = writers && reader->read_count < MAX_READS ? malloc(sizeof(*read)) : NULL;
+    const struct access *access = &reader->node->settings->access;
+    struct audience *audiences =
+        access->has_acls ? ARENA_ARRAY(&call->arena, struct audience, request->n_cursors + 1) : NULL;
+    struct log_read *read =
+        !call->arena.failed && reader->read_count < MAX_READS ? malloc(sizeof(*read)) : NULL;
     if (!read) {
         rpc_fail(call, EXCEPTION_RETRIABLE, "The NodeManager has no room for another reader of logs");
         return;
@@ -146,6 +159,10 @@ void log_reader_serve(struct log_reader *reader, struct rpc_call *call)
         .scan = {.roots = &reader->node->settings->log_dirs,
                  .request = request,
                  .writers = writers,
+                 .access = access,
+                 .audiences = audiences,
+                 .reader.user = call->user,
+                 .call_arena = &call->arena,
                  .inotify_fd = request->wait_ms > 0 ? reader->inotify_fd : -1},
         .work = {.run = run_scan, .on_done = on_scanned},
         .deadline_ms = loop_now_ms(reader->node->loop) + MIN(request->wait_ms, MAX_WAIT_MS),

@@ -93,6 +93,15 @@ static size_t read_container(struct log_scan *scan, size_t index, size_t room, i
 {
     const Pb__LogCursor *cursor = scan->request->cursors[index];
     enum log_writer writer = scan->writers[index];
+    const struct audience *audience = scan->audiences ? &scan->audiences[index] : NULL;
+    logs->container_id = cursor->container_id;
+    /* Logs that outlived the node's knowledge of their owner are for administrators only. */
+    if (audience && !audience_includes(audience, scan->access, &scan->reader, scan->call_arena)) {
+        PB_SET(logs, unknown, true);
+        scan->is_denied |= audience->owner != NULL;
+        scan->has_news |= scan->is_denied;
+        return 0;
+    }
     AUTO_BUF struct buf listing = {0};
     bool has_folder = false;
     for (size_t i = 0; i < scan->roots->count; i++) {
@@ -105,7 +114,6 @@ static size_t read_container(struct log_scan *scan, size_t index, size_t room, i
     size_t taken = read_files(scan, cursor, &listing, room, logs);
     for (size_t i = 0; i < scan->roots->count; i++)
         cleanup_close(&dir_fds[i]);
-    logs->container_id = cursor->container_id;
     if (writer == LOG_WRITER_UNKNOWN && !has_folder)
         PB_SET(logs, unknown, true);
     else if (writer != LOG_WRITER_LIVE && !logs->more)

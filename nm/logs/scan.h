@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/buf.h"
+#include "nm/logs/viewers.h"
 #include "nm/settings.h"
 #include "proto/heddle.pb-c.h"
 
@@ -12,10 +13,15 @@ struct log_scan {
     const Pb__ReadLogsRequest *request;
     enum log_writer *writers; /* For each cursor, as of before the scan. */
     int inotify_fd;           /* Live containers' folders are watched before they are read. -1 for none. */
+    const struct access *access;
+    struct audience *audiences; /* For each cursor; NULL without ACLs. */
+    struct identity reader;
+    struct arena *call_arena; /* Keeps the reader's groups from one scan to the next. */
 
     struct arena arena; /* Holds the response. */
     Pb__ReadLogsResponse response;
     bool has_news;      /* A byte, or a complete container. */
+    bool is_denied;     /* An application's ACL shuts the reader out. */
     bool is_blind;      /* A live container's folder could not be watched. */
     struct buf watches; /* Inotify's descriptors, as ints. */
 };

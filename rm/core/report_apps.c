@@ -81,10 +81,14 @@ static Pb__ApplicationResourceUsageReport *report_resources(const struct core *c
         PB_APPEND(&usage, application_resource_usage_map,
                   part_seconds(arena, type[RESOURCE_VCORES].name, usage.vcore_seconds));
     }
+    const int64_t preempted[] = {(int64_t)(app->preempted_memory_mb_ms / 1000),
+                                 (int64_t)(app->preempted_vcore_ms / 1000)};
+    PB_SET(&usage, preempted_memory_seconds, preempted[RESOURCE_MEMORY]);
+    PB_SET(&usage, preempted_vcore_seconds, preempted[RESOURCE_VCORES]);
     if (PB_RESERVE(arena, &usage, application_preempted_resource_usage_map, RESOURCE_FIRST_EXTRA)) {
         for (int i = 0; i < RESOURCE_FIRST_EXTRA; i++)
             PB_APPEND(&usage, application_preempted_resource_usage_map,
-                      part_seconds(arena, core->settings.types.type[i].name, 0));
+                      part_seconds(arena, core->settings.types.type[i].name, preempted[i]));
     }
     return arena_copy(arena, &usage, sizeof(usage));
 }

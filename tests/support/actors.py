@@ -39,14 +39,15 @@ def is_signed(token: Any, key: Any) -> bool:
 class Node:
     """Nothing listens at its address, so it can start no container."""
 
-    def __init__(self, connection: Connection, port: int) -> None:
+    def __init__(self, connection: Connection, port: int, host: str = "127.0.0.1") -> None:
         self.connection = connection
-        self.id = pb.NodeId(host="127.0.0.1", port=port)
+        self.id = pb.NodeId(host=host, port=port)
         self.response_id = 0
         capacity = pb.Resource(memory=8192, virtual_cores=8)
         reply = call(
             connection, "registerNodeManager", node_id=self.id, resource=capacity, nm_version="3.4.2"
         )
+        self.registered = reply
         self.container_key, self.nm_key = reply.container_token_master_key, reply.nm_token_master_key
 
     def beat(self, *statuses: Any) -> Any:
@@ -93,11 +94,11 @@ class Stage(contextlib.ExitStack):
     def connect(self, protocol: str, token: Any = None) -> Connection:
         return self.enter_context(Connection(*self.address(protocol), protocol, token=token))
 
-    def node(self) -> Node:
+    def node(self, host: str = "127.0.0.1") -> Node:
         # Holding the port keeps the ResourceManager's stop orders away from anybody else's server.
         held = self.enter_context(socket.socket())
-        held.bind(("127.0.0.1", 0))
-        return Node(self.connect(TRACKER), held.getsockname()[1])
+        held.bind((host, 0))
+        return Node(self.connect(TRACKER), held.getsockname()[1], host)
 
     def submit(self, **fields: Any) -> Any:
         app = call(self.client, "getNewApplication").application_id
@@ -108,8 +109,8 @@ class Stage(contextlib.ExitStack):
     def report(self, app: Any) -> Any:
         return call(self.client, "getApplicationReport", application_id=app).application_report
 
-    def master(self) -> Master:
-        app = self.submit(unmanaged_am=True)
+    def master(self, **fields: Any) -> Master:
+        app = self.submit(unmanaged_am=True, **fields)
         wait_for(lambda: self.report(app).HasField("am_rm_token"), "the AMRM token")
         token = self.report(app).am_rm_token
         return Master(self.connect(MASTER, token), app, token)

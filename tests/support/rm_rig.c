@@ -23,20 +23,45 @@ static int make_key(struct master_key *key, int32_t id)
     return 0;
 }
 
-static struct core *core_from(const char *const *pairs)
+static struct config *config_from(const char *const *pairs, struct buf *lines)
 {
     struct config *config = config_new();
-    struct settings settings;
-    struct core *core = NULL;
-    struct error err;
     for (; *pairs; pairs++) {
         char *value = arena_strdup(&rm.arena, *pairs);
         const char *key = strsep(&value, "=");
-        assert_int_equal(config_set(config, key, value, "test", &err), 0);
+        assert_int_equal(config_set(config, key, value, "test", NULL), 0);
+        if (strcmp(key, "fair") != 0)
+            buf_printf(lines, "%s\n", *pairs);
     }
-    if (settings_read(config, &settings, &err) < 0 || core_new(&settings, make_key, rm.now, &core, &err) < 0)
-        fail_msg("%s", err.text);
+    return config;
+}
+
+int rm_rules(const char *const *pairs, struct settings *settings, struct rules *rules, struct error *err)
+{
+    AUTO_BUF struct buf lines = {0};
+    AUTO_PROBLEMS struct problems problems = {0};
+    struct config *config = config_from(pairs, &lines);
+    const char *fair;
+    *rules = (struct rules){0};
+    assert_int_equal(config_string(config, "fair", NULL, &fair, NULL), 0);
+    queue_tree_from_text(buf_text(&lines), fair, &problems, &rules->tree);
+    int rc = problems_verdict(&problems, err);
+    if (rc == 0 && (rc = settings_read(config, settings, err)) == 0 &&
+        (rc = access_from_config(config, &rules->access, err)) == 0)
+        rc = host_lists_load(config, NULL, false, &rules->hosts, err);
     config_free(config);
+    return rc;
+}
+
+static struct core *core_from(const char *const *pairs)
+{
+    struct settings settings;
+    struct rules rules;
+    struct core *core = NULL;
+    struct error err;
+    if (rm_rules(pairs, &settings, &rules, &err) < 0 ||
+        core_new(&settings, &rules, make_key, rm.now, &core, &err) < 0)
+        fail_msg("%s", err.text);
     return core;
 }
 
@@ -116,6 +141,25 @@ static const struct core_method *method_named(const char *name)
     return &core_methods[i];
 }
 
+static void find_fact(struct facts *facts, struct arena *arena)
+{
+    struct settings settings;
+    struct error err;
+    rm.lookups++;
+    facts->found |= 1U << facts->need;
+    if (facts->need == NEED_GROUPS) {
+        const char **groups = ARENA_ARRAY(arena, const char *, 2);
+        groups[0] = rm.group;
+        facts->memberships =
+            arena_copy(arena, &(struct membership){facts->memberships, {facts->subject, groups}, false},
+                       sizeof(struct membership));
+        return;
+    }
+    assert_non_null(rm.files);
+    if (rm_rules(rm.files, &settings, &facts->rules, &err) < 0)
+        facts->failure = arena_strdup(arena, err.text);
+}
+
 /* The call's arena is freed at once, so a core that keeps a pointer into it is found out. */
 static void *carry(struct call *call, const void *request)
 {
@@ -125,7 +169,9 @@ static void *carry(struct call *call, const void *request)
     call->request = request ? wire_unpack(call->method->request, wire_pack(request, &arena), &arena)
                             : wire_new(call->method->request, &arena);
     assert_non_null(call->request);
-    core_call(rm.core, call, rm.now);
+    for (core_call(rm.core, call, rm.now); call->facts.need != NEED_NOTHING; core_call(rm.core, call, rm.now))
+        find_fact(&call->facts, &arena);
+    rules_fini(&call->facts.rules);
     call->arena = NULL;
     rm.exception = call->exception;
     rm.failure = arena_strdup(&rm.arena, call->failure);

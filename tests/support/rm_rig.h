@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #include "common/buf.h"
+#include "proto/admin.pb-c.h"
 #include "proto/client.pb-c.h"
 #include "proto/convert.h"
 #include "proto/heddle.pb-c.h"
@@ -28,6 +29,9 @@ struct rm_rig {
     struct list nodes;
     const char *user; /* Of the calls that follow. */
     bool lacks_random_bytes;
+    const char *group;        /* The one that the system gives every user; or NULL. */
+    const char *const *files; /* The settings that a refresh reads. */
+    int lookups;              /* How many facts the core has asked for. */
 
     /* Of the last call. */
     enum exception exception;
@@ -37,9 +41,11 @@ struct rm_rig {
 
 extern struct rm_rig rm;
 
-/* Takes KEY=VALUE settings. */
+/* Takes KEY=VALUE settings. "root." starts a key of Capacity, and "fair" has the text of Fair's file. */
 #define RM_START(...) rm_start((const char *[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
 void rm_start(const char *const *settings);
+#define RM_EDIT(...) (rm.files = (const char *[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
+int rm_rules(const char *const *pairs, struct settings *settings, struct rules *rules, struct error *err);
 int rm_stop(void **state);
 #define RM_TEST(test) cmocka_unit_test_teardown(test, rm_stop)
 

@@ -25,6 +25,7 @@ MASTER = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
 CONTAINERS = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
 TRACKER = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
 HEDDLE_CLIENT = "heddle.ClientProtocol"
+ADMIN = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
 HEDDLE_NODE = "heddle.NodeProtocol"
 
 CONTEXT_CALL_ID = -3

@@ -49,7 +49,8 @@ static int check_operands(const struct command *command, const struct args *args
 {
     if (args->operand_count < (command->wraps_command ? 1 : command->operand_count))
         return error_set(err, BAD_USAGE, "expected %s", command->operands);
-    if (!command->wraps_command && args->operand_count > command->operand_count)
+    if (!command->wraps_command && !command->takes_more_operands &&
+        args->operand_count > command->operand_count)
         return error_set(err, BAD_USAGE, "unexpected argument \"%s\"",
                          args->operands[command->operand_count]);
     return 0;

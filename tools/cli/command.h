@@ -32,6 +32,7 @@ struct command {
      * `operand_count`. */
     bool wraps_command;
     size_t operand_count;
+    bool takes_more_operands; /* Then `operand_count` is the least. */
     /* Returns the exit status, or a negative errno with `err` filled. */
     int (*run)(const struct args *args, struct error *err);
 };

@@ -31,6 +31,7 @@ int session_open_conf(struct session *session, const char *conf_dir, struct aren
     int rc = caller_find(arena, &caller, err);
     if (rc < 0 || (rc = config_load_dir(session->config, conf_dir, err)) < 0 ||
         (rc = endpoint_of_rm(session->config, RM_SERVICE_CLIENT, &session->rm, err)) < 0 ||
+        (rc = endpoint_of_rm(session->config, RM_SERVICE_ADMIN, &session->rm_admin, err)) < 0 ||
         (rc = loop_backend_from_config(session->config, &backend, err)) < 0)
         return rc;
     /* For a handful of calls, setting up a ring costs more than it saves. */
@@ -41,7 +42,10 @@ int session_open_conf(struct session *session, const char *conf_dir, struct aren
     session->user = *claimed ? claimed : caller.name;
     session->yarn = client_new(session, &session->rm, PROTOCOL_CLIENT);
     session->heddle = client_new(session, &session->rm, PROTOCOL_HEDDLE_CLIENT);
-    return session->yarn && session->heddle ? 0 : error_sys(err, -ENOMEM, "connect to the ResourceManager");
+    session->admin = client_new(session, &session->rm_admin, PROTOCOL_ADMIN);
+    return session->yarn && session->heddle && session->admin
+               ? 0
+               : error_sys(err, -ENOMEM, "connect to the ResourceManager");
 }
 
 /* A stopped cluster's ports may be another's by now, so its folder is asked before its address is. */
@@ -74,6 +78,7 @@ void session_close(struct session *session)
 {
     rpc_client_free(session->yarn);
     rpc_client_free(session->heddle);
+    rpc_client_free(session->admin);
     loop_free(session->loop);
     config_free(session->config);
     *session = (struct session){0};
@@ -84,7 +89,9 @@ int session_call(const struct session *session, enum session_protocol protocol, 
                  struct arena *arena, void *response, struct error *err)
 {
     struct rpc_result result;
-    struct rpc_client *client = protocol == SESSION_YARN ? session->yarn : session->heddle;
+    struct rpc_client *client = protocol == SESSION_YARN     ? session->yarn
+                                : protocol == SESSION_HEDDLE ? session->heddle
+                                                             : session->admin;
     int rc = rpc_client_call_wait(client, method, request, descriptor, arena, &result);
     if (rc == 0) {
         memcpy(response, &result.response, sizeof(result.response));
@@ -94,7 +101,8 @@ int session_call(const struct session *session, enum session_protocol protocol, 
     if (rc != -EREMOTE)
         return error_set(err, rc == -ENOENT ? -EHOSTUNREACH : rc,
                          "no ResourceManager answers at %s, the address in %s: %s",
-                         endpoint_text(&session->rm).text, session->origin, message);
+                         endpoint_text(protocol == SESSION_ADMIN ? &session->rm_admin : &session->rm).text,
+                         session->origin, message);
     if (protocol == SESSION_HEDDLE && text_starts_with(message, "Unknown protocol"))
         return error_set(err, rc, "this needs Heddle's ResourceManager, and the one at %s is stock YARN's",
                          endpoint_text(&session->rm).text);

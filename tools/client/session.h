@@ -5,16 +5,16 @@
 #include "io/rpc_client.h"
 #include "tools/cli/command.h"
 
-enum session_protocol { SESSION_YARN, SESSION_HEDDLE };
+enum session_protocol { SESSION_YARN, SESSION_HEDDLE, SESSION_ADMIN };
 
 struct session {
     struct arena *arena; /* Holds the strings here. */
     struct config *config;
-    struct endpoint rm;
+    struct endpoint rm, rm_admin;
     const char *user;
     const char *origin; /* Where the address came from, for messages. */
     struct loop *loop;
-    struct rpc_client *yarn, *heddle; /* YARN's client protocol, and Heddle's own. */
+    struct rpc_client *yarn, *heddle, *admin; /* One for each session_protocol. */
 };
 
 #define AUTO_SESSION __attribute__((cleanup(session_close)))

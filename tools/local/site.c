@@ -244,6 +244,18 @@ static int write_file(const struct site *site, size_t index, struct error *err)
     return folder_write(site->folder, name, text, mode, err);
 }
 
+static int note_source(const struct site *site, struct error *err)
+{
+    const struct folder *folder = site->folder;
+    if (!site->source_is_foreign) {
+        linkat(folder->fd, "conf/" SITE_SOURCE_NOTE, folder->fd, ".conf.new/" SITE_SOURCE_NOTE, 0);
+        return 0;
+    }
+    AUTO_FREE char *source = realpath(site->source, NULL);
+    return source ? folder_write(folder, ".conf.new/" SITE_SOURCE_NOTE, source, 0644, err)
+                  : error_sys(err, -errno, "--conf %s", site->source);
+}
+
 static int stage(const struct site *site, struct error *err)
 {
     const struct folder *folder = site->folder;
@@ -252,6 +264,8 @@ static int stage(const struct site *site, struct error *err)
         return error_sys(err, -errno, "write to %s as %s", folder->path, folder->caller.name);
     int rc =
         folder_write(folder, ".conf.new/.heddle-up", "`heddle up` may replace this folder.\n", 0644, err);
+    if (rc == 0)
+        rc = note_source(site, err);
     for (size_t i = 0; rc == 0 && i < SITE_FILE_COUNT; i++)
         if (site->files[i] || i <= YARN_SITE)
             rc = write_file(site, i, err);

@@ -9,6 +9,8 @@
 #include "tools/local/folder.h"
 
 #define SITE_ORIGIN_UP "heddle up"
+/* A file in conf/ that holds the path of the --conf that was copied, and is as old as the copy. */
+#define SITE_SOURCE_NOTE ".source"
 
 enum { SITE_FILE_COUNT = 4 };
 

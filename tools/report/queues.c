@@ -21,11 +21,13 @@ static int print_json(const Pb__GetQueuesResponse *list, struct error *err)
     for (size_t i = 0; i < list->n_queues; i++) {
         const Pb__QueueUsage *queue = list->queues[i];
         json_push(&queues,
-                  json_pack("{so so si sI so so so so}", "path", json_text(queue->path), "policy",
+                  json_pack("{so so si sI so so so so so so so}", "path", json_text(queue->path), "policy",
                             json_text(queue->policy), "apps", queue->applications, "containers",
                             (json_int_t)queue->containers, "allocated", amounts_json(queue->allocated),
                             "used", amounts_json(queue->used), "charged", amounts_json(queue->charged),
-                            "pending", amounts_json(queue->pending)));
+                            "pending", amounts_json(queue->pending), "guarantee",
+                            amounts_json(queue->guarantee), "maximum", amounts_json(queue->maximum), "state",
+                            json_text(queue->state)));
     }
     return json_print(json_pack("{so}", "queues", queues), err);
 }
@@ -41,7 +43,8 @@ static void add_amounts(struct grid *grid, const Pb__Amounts *amounts)
 static int print_table(const Pb__GetQueuesResponse *list, struct error *err)
 {
     AUTO_GRID struct grid grid;
-    grid_init(&grid, "QUEUE|POLICY|>APPS|>CONTAINERS|>ALLOCATED|>USED|>CHARGED|>PENDING");
+    grid_init(&grid,
+              "QUEUE|POLICY|>APPS|>CONTAINERS|>ALLOCATED|>USED|>CHARGED|>PENDING|>GUARANTEE|>MAXIMUM|STATE");
     for (size_t i = 0; i < list->n_queues; i++) {
         const Pb__QueueUsage *queue = list->queues[i];
         grid_text(&grid, queue->path);
@@ -52,6 +55,9 @@ static int print_table(const Pb__GetQueuesResponse *list, struct error *err)
         add_amounts(&grid, queue->used);
         add_amounts(&grid, queue->charged);
         add_amounts(&grid, queue->pending);
+        add_amounts(&grid, queue->guarantee);
+        add_amounts(&grid, queue->maximum);
+        grid_text(&grid, queue->state);
     }
     return grid_print(&grid, stdout, err);
 }
@@ -73,7 +79,7 @@ const struct command queues_command = {
     .summary = "List the queues, with what each is allocated, uses and is charged",
     .details =
         "USED is what the kernel measures. CHARGED is what the scheduler orders by. PENDING is asked for\n"
-        "and not yet granted.\n",
+        "and not yet granted. GUARANTEE and MAXIMUM are for the nodes that there are now.\n",
     .examples = "  heddle queues\n"
                 "  heddle queues --json | jq '.queues[] | {path, used}'\n",
     .finds_cluster = true,

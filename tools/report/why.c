@@ -1,0 +1,95 @@
+/* heddle why */
+#include <string.h>
+
+#include "proto/convert.h"
+#include "tools/cli/text.h"
+#include "tools/report/amounts.h"
+
+static json_t *text_or_null(const char *text)
+{
+    return text && *text ? json_text(text) : json_null();
+}
+
+/* An amount, or a count of applications, or null. A resource that is not limited is null too. */
+static json_t *figure_json(const Pb__Resource *amount, bool has_count, int64_t count)
+{
+    if (!amount)
+        return has_count ? json_integer(count) : json_null();
+    json_t *object = resource_json(amount);
+    if (amount->memory < 0)
+        json_object_set_new(object, "memory_mb", json_null());
+    if (amount->virtual_cores < 0)
+        json_object_set_new(object, "vcores", json_null());
+    for (size_t i = 0; i < amount->n_resource_value_map; i++)
+        if (amount->resource_value_map[i]->value < 0)
+            json_object_set_new(object, amount->resource_value_map[i]->key, json_null());
+    return object;
+}
+
+static int print_json(const Pb__ApplicationReport *report, const Pb__GetWaitResponse *wait, struct error *err)
+{
+    json_t *nodes = json_object();
+    for (size_t i = 0; i < wait->n_nodes; i++)
+        json_object_set_new(nodes, text_or_empty(wait->nodes[i]->reason),
+                            json_integer(wait->nodes[i]->count));
+    return json_print(
+        json_pack("{so so so so so so so so so so so}", "id",
+                  json_text(app_id_text(app_id_from_wire(report->applicationid)).text), "state",
+                  json_text(report_state(report)), "reason", json_text(wait->reason), "message",
+                  json_text(wait->sentence), "queue", json_text(wait->queue ? wait->queue : report->queue),
+                  "label", text_or_null(wait->label), "key", text_or_null(wait->key), "request",
+                  figure_json(wait->size, false, 0), "used",
+                  figure_json(wait->used, wait->has_used_count, wait->used_count), "limit",
+                  figure_json(wait->limit, wait->has_limit_count, wait->limit_count), "nodes", nodes),
+        err);
+}
+
+static void print_line(const char *text)
+{
+    AUTO_BUF struct buf line = {0};
+    text_escape(&line, text_or_empty(text));
+    puts(buf_text(&line));
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_SESSION struct session session;
+    struct app_id app;
+    int rc = session_open_for_app(&session, args, &app, err);
+    if (rc < 0)
+        return rc;
+    Pb__ApplicationId id;
+    Pb__GetWaitRequest request = PB__GET_WAIT_REQUEST__INIT;
+    request.application_id = wire_app_id(&id, app);
+    const Pb__GetWaitResponse *wait;
+    const Pb__ApplicationReport *report;
+    if ((rc = session_call(&session, SESSION_HEDDLE, "getWait", &request.base,
+                           &pb__get_wait_response__descriptor, args->arena, &wait, err)) < 0 ||
+        (rc = query_report(&session, app, args->arena, &report, err)) < 0)
+        return rc;
+    if (args_value(args, "--json"))
+        return print_json(report, wait, err);
+
+    print_line(arena_printf(args->arena, "%s is %s in %s.", app_id_text(app).text, report_state(report),
+                            text_or_empty(report->queue)));
+    const char *outcome = report_is_over(report) ? diagnostics_text(report->diagnostics) : "";
+    char *rest = arena_strdup(args->arena, *outcome ? outcome : wait->sentence);
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        print_line(line);
+    return 0;
+}
+
+const struct command why_command = {
+    .name = "why",
+    .operands = "APP",
+    .summary = "Say what an application waits for, and what would change that",
+    .details =
+        "It names the one limit that binds, with its numbers and its key. When no node fits, it counts\n"
+        "the nodes by reason.\n",
+    .examples = "  heddle why application_1700000000000_0001\n"
+                "  heddle why application_1700000000000_0001 --json | jq -r .key\n",
+    .finds_cluster = true,
+    .reports = true,
+    .operand_count = 1,
+    .run = run,
+};
