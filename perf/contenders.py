@@ -23,7 +23,8 @@ _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 20
 CAPACITY = "yarn.scheduler.capacity."
 ADDRESS_KEYS = tuple(
-    f"yarn.resourcemanager.{key}" for key in ("address", "scheduler.address", "resource-tracker.address")
+    f"yarn.resourcemanager.{key}"
+    for key in ("address", "scheduler.address", "resource-tracker.address", "admin.address")
 )
 
 _JVM_FLAGS = (

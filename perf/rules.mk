@@ -35,11 +35,11 @@ bench-scale: $(BUILD)/bin/heddle-scale ## Measure the scheduler alone, up to 100
 
 .PHONY: test-differential test-differential-few differential-seeds
 
-test-differential: bench-tools ## Compare each queue's and user's share with stock YARN's, in 60 scenarios (4 minutes)
+test-differential: bench-tools ## Compare each queue's and user's share with stock YARN's, in 64 scenarios (4 minutes)
 	$(PYTEST) tests/differential
 
 test-differential-few: bench-tools
-	$(PYTEST) $(foreach case,capacity-1 capacity-2 fair-1 fair-2,'tests/differential/test_shares.py::test_shares_agree[$(case)]')
+	$(PYTEST) $(foreach case,capacity-2 capacity-5 fair-3 fair-4,'tests/differential/test_shares.py::test_shares_agree[$(case)]')
 
 differential-seeds: bench-tools ## Choose those scenarios anew, after a change to their generator
 	@$(RUN_MODULE) tests.differential.choose_seeds

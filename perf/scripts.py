@@ -99,11 +99,10 @@ def stock_player() -> Iterator[Player]:
 
             def play(scenario: Scenario) -> list[Json]:
                 assert jvm.stdin and jvm.stdout
-                addresses = stock.free_addresses(
-                    *contenders.ADDRESS_KEYS, "yarn.resourcemanager.admin.address"
-                )
+                addresses = stock.free_addresses(*contenders.ADDRESS_KEYS)
                 site = {
                     "yarn.resourcemanager.hostname": "127.0.0.1",
+                    "yarn.node-attribute.fs-store.root-dir": (directory / "attributes").as_uri(),
                     **addresses,
                     **_prepare(scenario, directory),
                 }

@@ -16,6 +16,7 @@ test: ## Run every test, installing what they need
 	@$(MAKE) test-unit
 	@$(MAKE) test-e2e
 	@$(MAKE) test-compat
+	@$(MAKE) test-differential-few
 
 test-tools: $(VENV)/.installed
 
@@ -70,7 +71,7 @@ lint: test-tools ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	$(VENV)/bin/ruff check --no-cache .
 	$(VENV)/bin/ruff format --no-cache --check $$(git ls-files '*.py')
-	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$(git ls-files 'perf/*.py' 'tests/support/*.py')
+	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$(git ls-files 'perf/*.py' 'tests/support/*.py' 'tests/differential/[!t]*.py')
 
 format: test-tools ## Format the C and Python sources in place
 	@clang-format -i $(C_FILES)

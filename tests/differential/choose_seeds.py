@@ -9,7 +9,7 @@ from tests.differential.compare import differences
 from tests.differential.scenarios import GENERATORS
 
 SEEDS_FILE = Path(__file__).with_name("seeds.json")
-_PER_SCHEDULER = 30
+_PER_SCHEDULER = 32
 
 
 def main() -> None:

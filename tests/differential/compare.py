@@ -17,12 +17,12 @@ def _holdings(report: Json, resource: str) -> Counter[str]:
     return held
 
 
-def differences(scenario: Scenario, ours: list[Json], theirs: list[Json], containers: int = 1) -> list[str]:
-    """Each holding that differs by more than so many of the scenario's largest container."""
+def differences(scenario: Scenario, ours: list[Json], theirs: list[Json]) -> list[str]:
+    """Each holding that differs by more than one of the scenario's largest container."""
     found = []
     for number, reports in enumerate(zip(ours, theirs, strict=True), 1):
         for resource in ("mb", "vcores"):
-            allowed = containers * max(app[resource] for app in scenario.script["apps"])
+            allowed = max(app[resource] for app in scenario.script["apps"])
             a, b = (_holdings(report, resource) for report in reports)
             found += [
                 f"report {number}: {holder} has {a[holder]} {resource}, not {b[holder]}"

@@ -250,7 +250,13 @@ def resource_manager(
         "yarn.resourcemanager.admin.address",
         "yarn.resourcemanager.webapp.address",
     )
-    site = {"yarn.resourcemanager.hostname": _LOOPBACK, **addresses, **(settings or {})}
+    site = {
+        "yarn.resourcemanager.hostname": _LOOPBACK,
+        # By default every ResourceManager on the machine shares one, and two that start together collide.
+        "yarn.node-attribute.fs-store.root-dir": (directory / "attributes").as_uri(),
+        **addresses,
+        **(settings or {}),
+    }
     queues = {key: site[key] for key in site if key.startswith("yarn.scheduler.capacity.")}
     write_site(directory / "conf" / "yarn-site.xml", site)
     write_site(directory / "conf" / "capacity-scheduler.xml", {**_ONE_QUEUE, **queues})

@@ -1,5 +1,6 @@
 #include "perf/load/script/actor.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -34,18 +35,19 @@ static void drop(struct item *item)
     free(item);
 }
 
-static struct app_id submit(struct run *run, struct rpc_client *client, const char *queue)
+/* Fills `result` unless the run has failed. */
+static struct app_id submit(struct run *run, struct rpc_client *client, const char *queue,
+                            struct arena *arena, struct rpc_result *result)
 {
-    AUTO_ARENA struct arena arena = {0};
     Pb__GetNewApplicationRequest request = PB__GET_NEW_APPLICATION_REQUEST__INIT;
     const Pb__GetNewApplicationResponse *reply =
         run_call_wait(run, client, "client", "getNewApplication", &request.base,
-                      &pb__get_new_application_response__descriptor, &arena);
+                      &pb__get_new_application_response__descriptor, arena);
     struct app_id id = app_id_from_wire(reply ? reply->application_id : NULL);
     struct submission submission;
-    run_call_wait(run, client, app_id_text(id).text, "submitApplication",
-                  messages_submission(&submission, id, queue), &pb__submit_application_response__descriptor,
-                  &arena);
+    if (reply)
+        rpc_client_call_wait(client, "submitApplication", messages_submission(&submission, id, queue),
+                             &pb__submit_application_response__descriptor, arena, result);
     return id;
 }
 
@@ -64,13 +66,18 @@ static const Pb__ApplicationReport *report_of(struct run *run, struct rpc_client
 }
 
 /* Stock answers a heartbeat first and schedules later, from a queue of events. An application for the root
- * queue goes through that same queue, and only the scheduler rejects it. */
+ * queue goes through that same queue, and only the scheduler rejects it. Heddle refuses it in the call, and
+ * has no such queue. */
 void cast_flush(struct cast *cast, struct rpc_client *client)
 {
     struct run *run = &cast->run;
-    struct app_id id = submit(run, client, "root");
+    AUTO_ARENA struct arena arena = {0};
+    struct rpc_result result = {0};
+    struct app_id id = submit(run, client, "root", &arena, &result);
+    if (result.status == -EREMOTE || !run_response(run, &result, app_id_text(id).text, "submitApplication"))
+        return;
     for (int64_t deadline_ms = clock_monotonic_ms() + run->options->timeout_ms;; loop_turn(run->loop, 1)) {
-        AUTO_ARENA struct arena arena = {0};
+        arena_reset(&arena);
         const Pb__ApplicationReport *report = report_of(run, client, id, &arena);
         if (!report || report->yarn_application_state == PB__YARN_APPLICATION_STATE__FAILED)
             return;
@@ -90,7 +97,10 @@ void actor_submit(struct actor *actor, struct cast *cast, const struct script_ap
     };
     if (!actor->asked_at)
         run_fail(&cast->run, "out of memory");
-    actor->id = submit(&cast->run, actor->client, spec->queue);
+    AUTO_ARENA struct arena arena = {0};
+    struct rpc_result result = {0};
+    actor->id = submit(&cast->run, actor->client, spec->queue, &arena, &result);
+    run_response(&cast->run, &result, app_id_text(actor->id).text, "submitApplication");
 }
 
 void actor_fini(struct actor *actor)
