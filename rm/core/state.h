@@ -199,6 +199,7 @@ struct core {
     bool has_more_to_grant;
     struct deadlines timers;
     struct list orders;
+    int32_t stops_under_way;
 
     struct table memberships; /* The users whose groups were looked up lately. */
     struct table queue_uses;  /* The dynamic queues that were submitted to lately. */
