@@ -55,26 +55,19 @@ static void what_stock_refuses_is_refused(UNUSED void **state)
 
 static void defaults_and_inheritance(UNUSED void **state)
 {
-    struct queue_tree
-        *tree = accepted("yarn.resource-types=gpu\n" FAIR "preemption=true",
-                         ALLOCATIONS(QUEUE(
-                             "p",
-                             "<minSharePreemptionTimeout>5</minSharePreemptionTimeout>"
-                             "<allowPreemptionFrom>false</allowPreemptionFrom><maxChildResources>10%</"
-                             "maxChildResources>"
-                             "<maxContainerAllocation>gpu=2</maxContainerAllocation>"
-                             "<pool name=' a '><minResources>gpu=3</minResources><maxAMShare>-1</maxAMShare>"
-                             "<wieght>2</wieght><allowPreemptionFrom>true</allowPreemptionFrom></pool>")
-                                         QUEUE("b", "<weight>2.5</weight><schedulingMode>FIFO</"
-                                                    "schedulingMode>") "<user "
-                                                                       "name='al'><maxRunningApps>2</"
-                                                                       "maxRunningApps></"
-                                                                       "user><queueMaxAppsDefault>7</"
-                                                                       "queueMaxAppsDefault>"
-                                                                       "<fairSharePreemptionTimeout>9</"
-                                                                       "fairSharePreemptionTimeout>"
-                                                                       "<defaultQueueSchedulingPolicy>drf</"
-                                                                       "defaultQueueSchedulingPolicy>"));
+    const char *file = "<allocations><queue name='p'>"
+                       "  <minSharePreemptionTimeout>5</minSharePreemptionTimeout>"
+                       "  <allowPreemptionFrom>false</allowPreemptionFrom>"
+                       "  <maxChildResources>10%</maxChildResources>"
+                       "  <maxContainerAllocation>gpu=2</maxContainerAllocation>"
+                       "  <pool name=' a '><minResources>gpu=3</minResources><maxAMShare>-1</maxAMShare>"
+                       "    <wieght>2</wieght><allowPreemptionFrom>true</allowPreemptionFrom></pool></queue>"
+                       "<queue name='b'><weight>2.5</weight><schedulingMode>FIFO</schedulingMode></queue>"
+                       "<user name='al'><maxRunningApps>2</maxRunningApps></user>"
+                       "<queueMaxAppsDefault>7</queueMaxAppsDefault>"
+                       "<fairSharePreemptionTimeout>9</fairSharePreemptionTimeout>"
+                       "<defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy></allocations>";
+    struct queue_tree *tree = accepted("yarn.resource-types=gpu\n" FAIR "preemption=true", file);
     expect_problem(SEVERITY_WARNING, "did you mean <weight>?");
     const struct queue_spec *a = queue_at(tree, "root.p.a"), *b = queue_at(tree, "root.b"),
                             *made = created(tree, "root.p.new");

@@ -13,6 +13,7 @@ const struct heddle_key heddle_keys[] = {
     {"heddle.nodemanager.pids-limit", KEY_WHOLE, NULL},
     {"heddle.nodemanager.usage-source", KEY_TEXT, NULL},
     {"heddle.nodemanager.user", KEY_TEXT, NULL},
+    {"heddle.resourcemanager.heartbeat-batch-ms", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.io-threads", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.max-finished-containers", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.node-silence-ms", KEY_WHOLE, NULL},
