@@ -97,13 +97,12 @@ int main(int argc, char **argv)
 {
     const char *conf_dir;
     struct config *config = daemon_start(DAEMON_RM, argc, argv, &conf_dir);
+    /* Left alone, glibc raises both after each large free, and then never gives memory back. */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct rules rules = {0};
     struct finder finder = {0};
     struct server_options options = {.finder = &finder};
-    /* Setting either stops glibc from raising both after each large free, and then never giving memory back.
-     */
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct error err;
     int rc = run(config, conf_dir, &rules, &options, &err);
     if (rc < 0)
