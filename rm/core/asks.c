@@ -16,6 +16,9 @@ struct resource allocation_ceiling(const struct core *core, const struct queue_s
     struct resource ceiling = *configured_maximum(core, queue);
     struct cluster_view cluster = scheduler_cluster_view(core->scheduler);
     if (cluster.nodes > 0 && core->now.ms - core->started.ms >= core->settings.settling_ms) {
+        /* The applications that a leaving node waits for must not fail because it offers less. */
+        if (core->nodes_in_state[NODE(DECOMMISSIONING)] > 0)
+            resource_raise_to(&cluster.largest, &core->largest_leaving);
         resource_raise_to(&cluster.largest, &core->rules.tree->minimum_allocation);
         resource_lower_to(&ceiling, &cluster.largest);
     }

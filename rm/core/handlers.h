@@ -20,17 +20,17 @@ handler_fn on_refresh_nodes, on_list_leaving_nodes;
 handler_fn on_resize_nodes;
 /* admin/labels.c */
 handler_fn on_add_labels, on_remove_labels, on_replace_labels;
-/* report_labels.c */
+/* report/labels.c */
 handler_fn on_list_labels, on_nodes_to_labels, on_labels_to_nodes;
-/* waiting.c */
+/* report/waiting.c */
 handler_fn on_wait;
-/* report_apps.c */
+/* report/apps.c */
 handler_fn on_app_report, on_list_apps, on_attempt_report, on_list_attempts;
-/* report_containers.c */
+/* report/containers.c */
 handler_fn on_container_report, on_list_containers, on_usage;
-/* report_nodes.c */
+/* report/nodes.c */
 handler_fn on_cluster_metrics, on_list_nodes;
-/* report_queues.c */
+/* report/queues.c */
 handler_fn on_queue_info, on_queue_acls, on_list_queues;
 /* master.c */
 handler_fn on_register_master, on_allocate, on_finish_master;
@@ -54,9 +54,9 @@ Pb__ApplicationReport *report_app(const struct core *core, struct call *call, co
 Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
 /* The largest fraction that `part` is of `whole`, over the resources that count. */
 float dominant_fraction(const struct core *core, struct resource part, struct resource whole);
-/* report_doomed.c: the warning of preemption, or NULL if none of its containers is in danger. */
+/* report/doomed.c: the warning of preemption, or NULL if none of its containers is in danger. */
 Pb__PreemptionMessage *report_doomed(const struct core *core, struct arena *arena, const struct app *app);
-/* waiting.c: why the application is not being granted what it asks for, or NULL. */
+/* report/waiting.c: why the application is not being granted what it asks for, or NULL. */
 char *report_wait(const struct core *core, struct arena *arena, const struct app *app);
 
 /* Makes room in a repeated field of messages, and yields whether that worked. */

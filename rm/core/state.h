@@ -219,7 +219,8 @@ struct core {
     struct table nodes; /* Of their mailboxes. */
     struct list nodes_by_age;
     int32_t nodes_in_state[NODE(SHUTDOWN) + 1];
-    struct list changed_nodes; /* Those that became unusable or usable again, by change_serial. */
+    struct resource largest_leaving; /* Holds while any node is DECOMMISSIONING. */
+    struct list changed_nodes;       /* Those that became unusable or usable again, by change_serial. */
     uint64_t change_serial;
 
     key_maker_fn *make_key;

@@ -29,7 +29,8 @@ def refusal(conf_dir):
         ("hadoop.security.authentication", "kerberos"),
         ("hadoop.security.authorization", "true"),
         ("hadoop.rpc.protection", "privacy"),
-        ("yarn.acl.enable", "true"),
+        ("yarn.acl.enable", "perhaps"),
+        ("hadoop.user.group.static.mapping.overrides", "a=b=c"),
     ],
 )
 def test_an_unusable_value_stops_it_with_file_line_and_key(tmp_path, key, value):

@@ -417,9 +417,28 @@ struct fake_am rm_launch(void)
     return am;
 }
 
-struct fake_am rm_unmanaged(void)
+Pb__ApplicationSubmissionContext *rm_submission_to(const char *queue)
 {
     Pb__ApplicationSubmissionContext *context = rm_submission();
+    context->queue = (char *)queue;
+    return context;
+}
+
+Pb__GetWaitResponse *rm_wait(struct app_id id)
+{
+    Pb__GetWaitRequest request = PB__GET_WAIT_REQUEST__INIT;
+    request.application_id = rm_app_id(id);
+    return rm_ok(rm_call("getWait", &request));
+}
+
+struct fake_am rm_unmanaged(void)
+{
+    return rm_unmanaged_in("default");
+}
+
+struct fake_am rm_unmanaged_in(const char *queue)
+{
+    Pb__ApplicationSubmissionContext *context = rm_submission_to(queue);
     context->am_container_spec = NULL;
     context->resource = NULL;
     PB_SET(context, unmanaged_am, true);

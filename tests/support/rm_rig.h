@@ -44,6 +44,7 @@ extern struct rm_rig rm;
 /* Takes KEY=VALUE settings. "root." starts a key of Capacity, and "fair" has the text of Fair's file. */
 #define RM_START(...) rm_start((const char *[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
 void rm_start(const char *const *settings);
+#define RM_TWO_QUEUES "root.queues=a,b", "root.a.capacity=50", "root.b.capacity=50"
 #define RM_EDIT(...) (rm.files = (const char *[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
 int rm_rules(const char *const *pairs, struct settings *settings, struct rules *rules, struct error *err);
 int rm_stop(void **state);
@@ -127,9 +128,11 @@ struct fake_am {
 
 /* With a new id, and an AM of 1024 MB. */
 Pb__ApplicationSubmissionContext *rm_submission(void);
+Pb__ApplicationSubmissionContext *rm_submission_to(const char *queue);
 void *rm_try_submit(Pb__ApplicationSubmissionContext *context);
 struct app_id rm_submit(Pb__ApplicationSubmissionContext *context);
 Pb__ApplicationReport *rm_report(struct app_id id);
+Pb__GetWaitResponse *rm_wait(struct app_id id);
 void *rm_kill(struct app_id id);
 Pb__GetUsageResponse *rm_usage(struct app_id id);
 Pb__QueueUsage *rm_root_queue(void);
@@ -139,6 +142,7 @@ struct order *rm_next_start(void);
 /* Starts the AM that is due, and registers it. */
 struct fake_am rm_launch(void);
 struct fake_am rm_unmanaged(void);
+struct fake_am rm_unmanaged_in(const char *queue);
 void rm_am_exits(const struct fake_am *am, int32_t exit_status);
 void *rm_finish(const struct fake_am *am, Pb__FinalApplicationStatus status);
 

@@ -74,7 +74,7 @@ static void unusable_submissions_are_refused_by_name(void **state UNUSED)
     assert_refused(rm_try_submit(&bad), YARN, "not a leaf");
     bad = good;
     bad.node_label_expression = "gpu";
-    assert_refused(rm_try_submit(&bad), INVALID_RESOURCE_REQUEST, "node labels");
+    assert_refused(rm_try_submit(&bad), INVALID_LABEL_REQUEST, "node labels");
     bad = good;
     bad.has_reservation_id = true;
     assert_refused(rm_try_submit(&bad), YARN, "reservations");

@@ -192,7 +192,9 @@ static void check_all_is_given_back(void)
         rm_kill(app_id_from_wire(all->applications[i]->applicationid));
     rm_advance(20000);
     static const struct resource nothing;
-    const struct standing *root = scheduler_queue_view(scheduler_root(rm.core->scheduler)).standing;
+    struct queue_view view =
+        scheduler_queue_view(rm.core->scheduler, scheduler_queue_find(rm.core->scheduler, "root"));
+    const struct standing *root = &view.standing;
     assert_memory_equal(&root->allocated, &nothing, sizeof(nothing));
     assert_memory_equal(&root->pending, &nothing, sizeof(nothing));
     assert_int_equal(rm_root_queue()->charged->millicores | rm_root_queue()->used->memory_mb, 0);

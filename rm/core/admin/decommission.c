@@ -26,6 +26,9 @@ void node_check_departure(struct core *core, struct node *node)
 
 static void set_leaving(struct core *core, struct node *node, bool is_leaving, int64_t timeout_s)
 {
+    if (core->nodes_in_state[NODE(DECOMMISSIONING)] == 0)
+        core->largest_leaving = node->capacity;
+    resource_raise_to(&core->largest_leaving, &node->capacity);
     if (!node->is_leaving)
         node->leaving_since_ms = core->now.ms;
     node->is_leaving = is_leaving;

@@ -206,7 +206,7 @@ static bool remove_label(struct core *core, struct call *call, const char *name)
         return rc == -ENOMEM ? call_out_of_memory(call)
                              : call_fail(call, EXCEPTION_YARN,
                                          "The label %s stays, as do those named after it: an unfinished "
-                                         "application has asked for it",
+                                         "application has asked for it or run on its nodes",
                                          name);
     }
     BUF_EACH(orphan, &orphans, struct assignment *)
