@@ -9,7 +9,7 @@ PYTEST = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m pytest $(PY
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c tests/sim/*_test.c))
 TEST_SUPPORT := $(call objects,tests/support)
 
-.PHONY: test test-sanitizers test-threads test-tools test-unit test-e2e test-compat stock lint format
+.PHONY: test test-sanitizers test-threads test-tools test-unit test-e2e test-compat stock lint lint-tools format
 
 test: ## Run every test, installing what they need
 	@$(MAKE) test-tools all
@@ -68,23 +68,25 @@ test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF whe
 test-compat: all stock ## Run stock Spark and Hadoop against Heddle
 	$(PYTEST) tests/compat
 
-C_FILES = $(shell git ls-files '*.c' '*.h')
+C_FILES = $(shell git ls-files '*.c' '*.h' 2>/dev/null)
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out %.bpf.c,$(filter %.c,$(C_FILES))))
 
 $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	$(call say,TIDY,$<)
 	$(Q)clang-tidy --quiet $< -- $(LANGUAGE) >$@ 2>&1 || { cat $@; exit 1; }
 
-lint: test-tools ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
+lint-tools: test-tools
 	@scripts/install-packages.sh $(LINT_PACKAGES)
+
+lint: lint-tools ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
 	@clang-format --dry-run --Werror $(C_FILES)
-	@$(MAKE) $(TIDY_STAMPS)
+	@$(MAKE) -k $(TIDY_STAMPS)
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	$(VENV)/bin/ruff check --no-cache .
 	$(VENV)/bin/ruff format --no-cache --check $$(git ls-files '*.py')
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$(git ls-files 'perf/*.py' 'tests/support/*.py' 'tests/differential/[!t]*.py')
 
-format: test-tools ## Format the C and Python sources in place
+format: lint-tools ## Format the C and Python sources in place
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format --no-cache $$(git ls-files '*.py')
 
