@@ -50,8 +50,6 @@ static void read_sizes_of_type(const struct reader *r, int type)
         tree->increment.amount[type] = *min;
         if (*min == 0 && type == RESOURCE_MEMORY)
             key_error(r, min_key.text, "expected at least 1");
-        if (*min == 0 && type == RESOURCE_VCORES && tree->kind == SCHEDULER_CAPACITY)
-            key_warn(r, min_key.text, "Heddle allows this, but stock YARN's Capacity scheduler does not");
         return;
     }
     struct key step_key = read_size(r, type, "increment", &tree->increment);

@@ -236,3 +236,14 @@ def test_a_real_node_finishes_its_work_and_then_leaves(start_cluster, tmp_path):
     wait_for(lambda: not is_alive(cluster.pid("nm-1")), "the node to shut down")
     assert nodes(cluster, "state") == {"127.0.0.1": "DECOMMISSIONED"}
     cluster.down()
+
+
+def test_a_job_of_several_vcores_runs_where_only_memory_counts(start_cluster, tmp_path):
+    write_capacity(tmp_path, a={"capacity": 50}, b={"capacity": 50})
+    cluster = start_cluster(1, conf=tmp_path)
+    assert (
+        cluster.heddle("run", "--queue", "b", "-n", "2", "--vcores", "4", "echo", "in").stdout == "in\n" * 2
+    )
+    refused = cluster.heddle("run", "--queue", "c", "true", check=False)
+    assert refused.returncode == 1
+    assert "unknown queue" in refused.stderr

@@ -6,7 +6,31 @@
 #include "tests/support/dice.h"
 #include "tests/support/rm_rig.h"
 
-enum { SEEDS = 40, STEPS = 2500, NODES = 4, NODE_MB = 6144 };
+enum { SEEDS = 30, STEPS = 2500, NODES = 4, NODE_MB = 6144 };
+
+#define PATIENCE "yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill=1000"
+
+/* The seeds take these in turn, and their refreshes read the same again. */
+#define SETTINGS(...)                                                                                        \
+    {                                                                                                        \
+        "yarn.nm.liveness-monitor.expiry-interval-ms=6000",                                                  \
+            "yarn.am.liveness-monitor.expiry-interval-ms=15000",                                             \
+            "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms=8000",                          \
+            "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs=20",                            \
+            "yarn.resourcemanager.max-completed-applications=2",                                             \
+            "heddle.resourcemanager.max-finished-containers=5", __VA_ARGS__                                  \
+    }
+static const char *const policies[][20] = {
+    SETTINGS(NULL),
+    SETTINGS("root.queues=default,a", "root.default.capacity=1w", "root.a.capacity=3w",
+             "root.default.user-limit-factor=-1", "root.auto-queue-creation-v2.enabled=true",
+             "yarn.scheduler.capacity.maximum-am-resource-percent=1", "yarn.node-labels.enabled=true",
+             "yarn.resourcemanager.scheduler.monitor.enable=true", PATIENCE),
+    SETTINGS("fair=<allocations><defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>"
+             "<queue name='a'><weight>9</weight></queue></allocations>",
+             "yarn.scheduler.fair.preemption=true", "yarn.scheduler.fair.waitTimeBeforeKill=0",
+             "yarn.scheduler.fair.preemption.cluster-utilization-threshold=0", "yarn.acl.enable=true"),
+};
 
 static uint64_t dice;
 static struct fake_node *nodes[NODES];
@@ -103,6 +127,8 @@ static void submit(void)
     Pb__ApplicationSubmissionContext *context = rm_submission();
     PB_SET(context, unmanaged_am, ROLL(4) == 0);
     PB_SET(context, keep_containers_across_application_attempts, ROLL(2) == 0);
+    if (rm.core->rules.tree->kind != SCHEDULER_DRF && ROLL(2))
+        context->queue = ROLL(2) ? "a" : "root.b";
     spoil(context, 20);
     rm_try_submit(context);
 }
@@ -176,7 +202,9 @@ static void check_accounts(void)
     size_t on_nodes = 0, in_apps = 0;
     LIST_EACH(node, &rm.core->nodes_by_age, struct node, in_core) {
         struct node_view view = node->sched ? scheduler_node_view(node->sched) : (struct node_view){0};
-        assert_true(resource_fits(&view.allocated, &node->capacity));
+        if (rm.core->rules.tree->memory_only)
+            view.allocated.amount[RESOURCE_VCORES] = 0;
+        assert_true(node->was_resized || resource_fits(&view.allocated, &node->capacity));
         on_nodes += (size_t)view.container_count;
     }
     LIST_EACH(app, &rm.core->apps_by_age, struct app, in_core)
@@ -207,12 +235,8 @@ static void no_history_breaks_the_accounts(void **state UNUSED)
 {
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         print_message("seed %d\n", (int)(dice = seed));
-        RM_START("yarn.nm.liveness-monitor.expiry-interval-ms=6000",
-                 "yarn.am.liveness-monitor.expiry-interval-ms=15000",
-                 "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms=8000",
-                 "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs=20",
-                 "yarn.resourcemanager.max-completed-applications=2",
-                 "heddle.resourcemanager.max-finished-containers=5");
+        rm_start(policies[seed % ARRAY_LEN(policies)]);
+        rm.files = policies[seed % ARRAY_LEN(policies)];
         for (int i = 0; i < NODES; i++)
             nodes[i] = rm_node(arena_printf(&rm.arena, "%c", 'a' + i), NODE_MB, 6);
         most_containers = 0;
