@@ -162,7 +162,7 @@ struct sched_queue *queue_for_submission(struct core *core, struct call *call, c
     *is_new = !placement.leaf;
     if (*is_new && !create_leaf(core, call, &placement))
         return NULL;
-    return scheduler_queue_find(core->scheduler, placement.leaf->path);
+    return scheduler_queue_find(core->scheduler, placement.path);
 }
 
 static bool is_below(struct call *call, const struct queue_tree *tree, const struct queue_spec *queue,

@@ -254,7 +254,7 @@ static void fair_reports_steady_shares(void **state UNUSED)
     rm_node("n", 8192, 8);
     assert_string_equal(queue_info("a")->queuename, "root.a");
     assert_int_equal(queue_info("a")->steadyfairsharememory, 6144);
-    assert_int_equal(queue_info("default")->steadyfairsharevcore, 2);
+    assert_int_equal(queue_info("default")->steadyfairsharevcore, 0);
     assert_int_equal(queue_info("default")->maxresourcememory, 5120);
 }
 

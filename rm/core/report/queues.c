@@ -119,13 +119,15 @@ static double share_at(const struct survey *survey, const struct queue_spec *spe
     return MIN(share, (double)quota->maximum.amount[type]);
 }
 
-/* The share that it would have if every queue were busy. */
+/* The share that it would have if every queue were busy. Only DRF shares out more than memory. */
 static double steady_share(const struct survey *survey, const struct queue_spec *spec, int type)
 {
     enum { HALVINGS = 64 };
     const struct core *core = survey->core;
     if (!spec->parent)
         return (double)scheduler_partition_view(partition_default(core)).capacity.amount[type];
+    if (type != RESOURCE_MEMORY && spec->parent->ordering != ORDER_DRF)
+        return 0;
     double whole = steady_share(survey, spec->parent, type), low = 0, high = whole;
     for (int i = 0; i < HALVINGS; i++) {
         double middle = (low + high) / 2, sum = 0;
