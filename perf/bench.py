@@ -31,13 +31,13 @@ class Workload:
     containers_per_node: int = 16
     apps: int = 100
     blocked_apps: int = 0
+    # Stock visits every blocked application at every heartbeat, and with thousands it cannot serve the load.
+    stock_blocked_apps: int = 0
     queues: int = 0
     asks_per_second: int = 50
     stock_warm_up_ms: int = 25000
     steady_ms: int = 10000
 
-
-_STAGE_MS, _SUBMISSION_MS = 120000, 100
 
 QUICK = Workload(rounds=1, nodes=200, apps=10, asks_per_second=10, stock_warm_up_ms=1000, steady_ms=2000)
 
@@ -71,6 +71,9 @@ def _phases(contender: Contender, workload: Workload) -> list[str]:
 
 
 def _generator_command(contender: Contender, workload: Workload, rm: stock.Daemon, cpus: Cpus) -> list[str]:
+    blocked_apps = workload.stock_blocked_apps if contender.is_stock else workload.blocked_apps
+    # Stock works out every queue again for each node that joins.
+    timeout_ms = 120000 + workload.nodes * workload.queues // 4 + 200 * workload.stock_blocked_apps
     return [
         *("taskset", "--cpu-list", str(cpus.generator)),
         str(BIN / "heddle-load"),
@@ -79,9 +82,9 @@ def _generator_command(contender: Contender, workload: Workload, rm: stock.Daemo
         f"--nodes={workload.nodes}",
         f"--containers-per-node={workload.containers_per_node}",
         f"--apps={workload.apps}",
-        f"--blocked-apps={workload.blocked_apps}",
+        f"--blocked-apps={blocked_apps}",
         f"--queues={','.join(contenders.leaf_names(workload.queues))}",
-        f"--timeout-ms={_STAGE_MS + _SUBMISSION_MS * workload.blocked_apps}",
+        f"--timeout-ms={timeout_ms}",
         "--skip-teardown",
         *_phases(contender, workload),
     ]
@@ -163,6 +166,8 @@ def _parse_arguments() -> tuple[Workload, Path, bool]:
         parser.error("there must be a round, and an ask in each measured phase")
     if workload.queues < 0:
         parser.error("--queues cannot be negative")
+    if workload.stock_blocked_apps > workload.blocked_apps:
+        parser.error("--stock-blocked-apps cannot be more than --blocked-apps")
     return workload, arguments.json, arguments.quick
 
 
@@ -207,6 +212,11 @@ def main() -> None:
     print(f"\n{workload.nodes:,} nodes, {workload.nodes * workload.containers_per_node:,} containers")
     print(summary.table(figures, list(runs)))
     print(f"\nA ratio is to the better stock mode. Every figure and setting is in {json_path}.")
+    if workload.stock_blocked_apps < workload.blocked_apps:
+        print(
+            f"Heddle had {workload.blocked_apps:,} blocked applications and stock "
+            f"{workload.stock_blocked_apps:,}, which favours stock: see --stock-blocked-apps."
+        )
     if quick:
         print("This was a quick run on a cold JVM: its figures mean nothing.")
 

@@ -20,8 +20,8 @@ def play_on_stock():
 
 
 def on_one_node(script):
-    """With containers of several shapes, what is left over on each node depends on where they went. Stock fills
-    the node that heartbeats and reserves on any number; Heddle spreads, and holds few."""
+    """With containers of several shapes, what is left over on each node depends on where they went. Stock
+    fills the node that heartbeats and reserves on any number; Heddle spreads, and holds few."""
     whole = {resource: sum(node[resource] for node in script["nodes"]) for resource in ("mb", "vcores")}
     later_joins = [i for i, step in enumerate(script["steps"]) if step["do"] == "register"][1:]
     steps = [step for i, step in enumerate(script["steps"]) if i not in later_joins]
