@@ -142,13 +142,14 @@ static int primary_group(const char *user, gid_t *gid)
 {
     int rc = ERANGE;
     for (size_t size = ENTRY_FIRST_BYTES; rc == ERANGE && size <= ENTRY_MAX_BYTES; size *= 4) {
-        AUTO_FREE char *scratch = malloc(size);
+        char *scratch = malloc(size);
         struct passwd entry, *found = NULL;
         rc = scratch ? getpwnam_r(user, &entry, scratch, size, &found) : ENOMEM;
         if (found)
             *gid = entry.pw_gid;
         else if (rc == 0)
             rc = ENOENT;
+        free(scratch);
     }
     return -rc;
 }
@@ -158,11 +159,12 @@ static int group_name(gid_t gid, struct arena *arena, const char **name)
 {
     int rc = ERANGE;
     for (size_t size = ENTRY_FIRST_BYTES; rc == ERANGE && size <= ENTRY_MAX_BYTES; size *= 4) {
-        AUTO_FREE char *scratch = malloc(size);
+        char *scratch = malloc(size);
         struct group entry, *found = NULL;
         rc = scratch ? getgrgid_r(gid, &entry, scratch, size, &found) : ENOMEM;
         if (rc == 0)
             *name = found ? arena_strdup(arena, entry.gr_name) : arena_printf(arena, "%u", gid);
+        free(scratch);
     }
     return rc == 0 && !*name ? -ENOMEM : -rc;
 }

@@ -33,8 +33,10 @@ static int apply_override(struct config *config, const char *setting, struct err
     const char *equals = strchr(setting, '=');
     if (!equals || equals == setting)
         return error_set(err, -EINVAL, "--set takes KEY=VALUE, not \"%s\"", setting);
-    AUTO_FREE char *key = strndup(setting, (size_t)(equals - setting));
-    return key ? config_set(config, key, equals + 1, "--set", err) : error_sys(err, -ENOMEM, "--set");
+    char *key = strndup(setting, (size_t)(equals - setting));
+    int rc = key ? config_set(config, key, equals + 1, "--set", err) : error_sys(err, -ENOMEM, "--set");
+    free(key);
+    return rc;
 }
 
 static int set_log_level(struct config *config, struct error *err)

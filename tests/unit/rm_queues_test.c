@@ -109,7 +109,7 @@ static void the_queue_gives_priority_and_lifetime(void **state UNUSED)
 static void a_queue_is_made_for_a_submission_and_goes_when_idle(void **state UNUSED)
 {
     RM_START("root.queues=users", "root.users.capacity=1w", "root.users.auto-queue-creation-v2.enabled=true",
-             CAPACITY "queue-mappings=u:%user:users.%user");
+             "yarn.scheduler.capacity.queue-mappings=u:%user:users.%user");
     assert_refused(rm_try_submit(with_am_of(99999)), INVALID_RESOURCE_REQUEST, "99999");
     assert_null(queue_info("root.users.ann"));
     struct app_id id = rm_submit(rm_submission());

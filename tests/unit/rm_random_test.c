@@ -26,8 +26,8 @@ static const char *const policies[][20] = {
              "root.default.user-limit-factor=-1", "root.auto-queue-creation-v2.enabled=true",
              "yarn.scheduler.capacity.maximum-am-resource-percent=1", "yarn.node-labels.enabled=true",
              "yarn.resourcemanager.scheduler.monitor.enable=true", PATIENCE),
-    SETTINGS("fair=<allocations><defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>"
-             "<queue name='a'><weight>9</weight></queue></allocations>",
+    SETTINGS(("fair=<allocations><defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>"
+              "<queue name='a'><weight>9</weight></queue></allocations>"),
              "yarn.scheduler.fair.preemption=true", "yarn.scheduler.fair.waitTimeBeforeKill=0",
              "yarn.scheduler.fair.preemption.cluster-utilization-threshold=0", "yarn.acl.enable=true"),
 };
