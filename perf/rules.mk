@@ -35,7 +35,7 @@ bench-scale: $(BUILD)/bin/heddle-scale ## Measure the scheduler alone, up to 100
 
 .PHONY: test-differential test-differential-few differential-seeds
 
-test-differential: bench-tools ## Compare each queue's and user's share with stock YARN's, in 64 scenarios (4 minutes)
+test-differential: bench-tools ## Compare each queue's and user's share with stock YARN's, in 64 scenarios (5 minutes)
 	$(PYTEST) tests/differential
 
 test-differential-few: bench-tools
