@@ -248,8 +248,8 @@ static int note_source(const struct site *site, struct error *err)
 {
     const struct folder *folder = site->folder;
     if (!site->source_is_foreign) {
-        linkat(folder->fd, "conf/" SITE_SOURCE_NOTE, folder->fd, ".conf.new/" SITE_SOURCE_NOTE, 0);
-        return 0;
+        int rc = linkat(folder->fd, "conf/" SITE_SOURCE_NOTE, folder->fd, ".conf.new/" SITE_SOURCE_NOTE, 0);
+        return rc == 0 || errno == ENOENT ? 0 : error_sys(err, -errno, "keeping conf/" SITE_SOURCE_NOTE);
     }
     AUTO_FREE char *source = realpath(site->source, NULL);
     return source ? folder_write(folder, ".conf.new/" SITE_SOURCE_NOTE, source, 0644, err)
