@@ -55,7 +55,7 @@ $(UNIT_TESTS):
 	$(Q)$(LINK) -lcmocka
 
 test-unit: $(UNIT_TESTS) ## Run the unit tests and simulations
-	@set -e; for test in $^; do echo "$$test"; $$test; done
+	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; $$test; done
 
 THREADED_TESTS := $(filter $(BUILD)/tests/unit/io_% %/rm_threads_test,$(UNIT_TESTS))
 test-threads: $(THREADED_TESTS) all test-tools
