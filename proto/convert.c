@@ -25,6 +25,12 @@ ProtobufCBinaryData wire_pack(const ProtobufCMessage *message, struct arena *are
     return (ProtobufCBinaryData){data ? protobuf_c_message_pack(message, data) : 0, data};
 }
 
+ProtobufCBinaryData wire_pack_owned(const ProtobufCMessage *message)
+{
+    uint8_t *data = malloc(protobuf_c_message_get_packed_size(message) + 1);
+    return (ProtobufCBinaryData){data ? protobuf_c_message_pack(message, data) : 0, data};
+}
+
 void *wire_new(const ProtobufCMessageDescriptor *descriptor, struct arena *arena)
 {
     void *message = arena_alloc(arena, descriptor->sizeof_message);

@@ -18,6 +18,9 @@ void *wire_unpack(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinaryD
                   struct arena *arena);
 /* Encodes into `arena`. The data is NULL without memory. */
 ProtobufCBinaryData wire_pack(const ProtobufCMessage *message, struct arena *arena);
+/* Likewise, for bytes that are kept for long: the caller frees the data, which takes no more than it needs.
+ */
+ProtobufCBinaryData wire_pack_owned(const ProtobufCMessage *message);
 /* An empty message in `arena`, or NULL. */
 void *wire_new(const ProtobufCMessageDescriptor *descriptor, struct arena *arena);
 

@@ -68,7 +68,8 @@ static void run_free(struct core *core, struct run *run)
     exits_clear(&run->exits);
     exits_clear(&run->sent_exits);
     buf_fini(&run->sent_grants);
-    arena_fini(&run->arena);
+    free(run->submission.data);
+    free(run->log_context.data);
     free(run);
 }
 

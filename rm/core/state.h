@@ -137,7 +137,6 @@ struct run {
     struct sched_app *sched;
     struct sched_queue *queue;
     struct sched_partition *am_partition;
-    struct arena arena;
     ProtobufCBinaryData submission;  /* An encoded ApplicationSubmissionContext. */
     ProtobufCBinaryData log_context; /* An encoded LogAggregationContext, if it gave one. */
     struct resource am_size;

@@ -156,14 +156,14 @@ static bool fill_run(const struct core *core, struct run *run,
                      const Pb__ApplicationSubmissionContext *context)
 {
     const struct settings *settings = &core->settings;
-    run->submission = wire_pack(&context->base, &run->arena);
+    run->submission = wire_pack_owned(&context->base);
     if (context->log_aggregation_context)
-        run->log_context = wire_pack(&context->log_aggregation_context->base, &run->arena);
+        run->log_context = wire_pack_owned(&context->log_aggregation_context->base);
     int64_t attempts = context->maxappattempts > 0 ? context->maxappattempts : settings->default_attempts;
     run->max_attempts = context->unmanaged_am ? 1 : MIN(attempts, settings->max_attempts);
     run->failure_window_ms = context->attempt_failures_validity_interval;
     run->keeps_containers = context->keep_containers_across_application_attempts;
-    return !run->arena.failed;
+    return run->submission.data && (run->log_context.data || !context->log_aggregation_context);
 }
 
 static struct app *app_new(struct core *core, const struct call *call,

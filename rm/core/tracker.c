@@ -125,11 +125,9 @@ static int check_node(const struct core *core, const Pb__RegisterNodeManagerRequ
 
 static void keep_features(struct node *node, const Pb__NodeFeatures *features)
 {
-    size_t len = features ? protobuf_c_message_get_packed_size(&features->base) : 0;
+    bool is_kept = features && protobuf_c_message_get_packed_size(&features->base) <= FEATURES_MAX_BYTES;
     free(node->features.data);
-    node->features.data = len > 0 && len <= FEATURES_MAX_BYTES ? malloc(len) : NULL;
-    node->features.len =
-        node->features.data ? protobuf_c_message_pack(&features->base, node->features.data) : 0;
+    node->features = is_kept ? wire_pack_owned(&features->base) : (ProtobufCBinaryData){0};
 }
 
 static void read_survivors(struct core *core, struct node *node,
