@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "nm/disk/files.h"
 #include "nm/launcher/supervisor.h"
@@ -118,8 +119,11 @@ static int stage(struct cursor *plan, struct error *err)
 
 static void reset_signals(void)
 {
-    for (int number = 1; number < SIGRTMIN; number++)
-        signal(number, SIG_DFL);
+    /* glibc refuses to touch the two signals that it keeps for itself, though its posix_spawn leaves them
+     * ignored. To the kernel, zeros are the default action. */
+    const uint64_t default_action[8] = {0};
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)(NSIG - 1) / 8);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
