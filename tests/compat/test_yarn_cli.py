@@ -166,6 +166,6 @@ def test_cluster_labels(yarn):
     assert yarn("cluster", "--list-node-labels").strip() == "Node Labels:"
 
 
-def test_an_unsupported_call_fails_at_once_and_by_name(yarn, job):
-    said = yarn("application", "-appId", job.app, "-changeQueue", "default", succeeds=False)
-    assert "moveApplicationAcrossQueues" in said
+def test_an_unsupported_call_fails_at_once_and_by_name(yarn):
+    said = yarn("rmadmin", "-refreshServiceAcl", succeeds=False)
+    assert "refreshServiceAcls" in said
