@@ -1,0 +1,39 @@
+/* Which file systems there are and where they answer HTTP. Nothing here uses the network or libcurl. */
+#pragma once
+
+#include "common/config.h"
+#include "io/remote/url.h"
+
+struct remote_settings {
+    struct remote_url default_fs; /* fs.defaultFS */
+    struct name_service *services;
+    int64_t stall_ms;    /* How long a server may make no progress. */
+    const char *ca_file; /* NULL for the system's authorities. */
+    struct arena arena;
+};
+
+/* Reads `config`, and the hdfs-site.xml of `conf_dir` if there is one. `conf_dir` may be NULL. `settings`
+ * starts zeroed, borrows nothing, and needs remote_settings_fini even after a failure. */
+int remote_settings_read(struct config *config, const char *conf_dir, struct remote_settings *settings,
+                         struct error *err);
+void remote_settings_fini(struct remote_settings *settings);
+
+/* Gives a URL without a scheme, or without a host, those of the default file system, as Hadoop does. */
+struct remote_url remote_qualify(const struct remote_settings *settings, struct remote_url url);
+
+enum remote_kind { REMOTE_UNKNOWN, REMOTE_FILE, REMOTE_WEBHDFS, REMOTE_HTTP };
+
+/* Of a qualified URL. */
+enum remote_kind remote_kind_of(const struct remote_url *url);
+
+enum { REMOTE_MAX_SERVERS = 8, REMOTE_SERVER_BYTES = 288 };
+
+struct remote_servers {
+    char bases[REMOTE_MAX_SERVERS][REMOTE_SERVER_BYTES]; /* Such as "http://host:9870". */
+    size_t count;                                        /* Zero for file://. */
+};
+
+/* The servers of a URL's file system. Fails with -ENOTSUP for an unknown scheme, and with -EDESTADDRREQ,
+ * naming the keys to set, for an HDFS whose HTTP address is not known. */
+int remote_resolve(const struct remote_settings *settings, const struct remote_url *url,
+                   struct remote_servers *servers, struct error *err);
