@@ -25,14 +25,27 @@ quietly() {
     }
 }
 
-fetch_jar() {
-    local coordinate=$1 sha256=$2 into=$3 artifact version
+# One run of Maven copies all the jars of a folder. `wanted` has a coordinate and a SHA-256 on each line.
+fetch_jars() {
+    local wanted=$1 into=$2 group artifact version sha256
     command -v mvn >/dev/null || die "mvn is missing: install the maven package"
-    IFS=: read -r _ artifact version <<<"$coordinate"
-    quietly mvn --batch-mode org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy \
-        -Dartifact="$coordinate" -DoutputDirectory="$into"
-    sha256sum --check --status <<<"$sha256  $into/$artifact-$version.jar" ||
-        die "$coordinate does not have the SHA-256 pinned in $pins"
+    {
+        echo "<project><modelVersion>4.0.0</modelVersion>"
+        echo "<groupId>heddle</groupId><artifactId>pins</artifactId><version>1</version>"
+        echo "<build><plugins><plugin><artifactId>maven-dependency-plugin</artifactId>"
+        echo "<version>3.6.1</version><configuration><artifactItems>"
+        while IFS=': ' read -r group artifact version _; do
+            echo "<artifactItem><groupId>$group</groupId><artifactId>$artifact</artifactId>"
+            echo "<version>$version</version></artifactItem>"
+        done <<<"$wanted"
+        echo "</artifactItems></configuration></plugin></plugins></build></project>"
+    } >"$staging/pom.xml"
+    quietly mvn --batch-mode --file "$staging/pom.xml" -DoutputDirectory="$into" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy
+    while IFS=': ' read -r group artifact version sha256; do
+        sha256sum --check --status <<<"$sha256  $into/$artifact-$version.jar" ||
+            die "$group:$artifact:$version does not have the SHA-256 pinned in $pins"
+    done <<<"$wanted"
 }
 
 # The source package holds a whole Spark, so it is rearranged into the layout of Spark's own
@@ -51,26 +64,22 @@ fetch_spark() {
 }
 
 fetch_folder() {
-    local folder=$1 wanted package sha256
+    local folder=$1 wanted
     wanted=$(awk -v folder="$folder" '$1 == folder { print $2, $3 }' "$pins")
     if [[ -f $cache/$folder/.pins && $(<"$cache/$folder/.pins") == "$wanted" ]]; then
         return
     fi
-    mkdir -p "$staging/new"
-    cd "$staging" # mvn would obey a pom.xml in the caller's directory.
-    while read -r package sha256; do
-        echo "Fetching $package into $cache/$folder" >&2
-        case $package in
-        pyspark==*) fetch_spark "$package" "$sha256" "$staging/new" ;;
-        *) fetch_jar "$package" "$sha256" "$staging/new" ;;
-        esac
-    done <<<"$wanted"
+    mkdir -p "$staging/new" "$(dirname "$cache/$folder")"
+    echo "Fetching $cache/$folder" >&2
+    case $wanted in
+    pyspark==*) fetch_spark "${wanted% *}" "${wanted#* }" "$staging/new" ;;
+    *) fetch_jars "$wanted" "$staging/new" ;;
+    esac
     echo "$wanted" >"$staging/new/.pins"
     if [[ -e $cache/$folder ]]; then
         mv "$cache/$folder" "$staging/old"
     fi
     mv "$staging/new" "$cache/$folder"
-    cd "$cache"
     rm -rf "$staging"
 }
 

@@ -19,6 +19,8 @@ from xml.etree import ElementTree
 
 REFERENCE = "3.4.2"
 CLIENT_VERSIONS = (REFERENCE, "3.5.0")
+# In place of a version: the reference as a release has it, unshaded, with MapReduce and its shuffle.
+RELEASE = f"release-{REFERENCE}"
 SPARK_VERSION = "4.1.2"
 
 CACHE = Path(
@@ -45,7 +47,7 @@ _COMMANDS = {
 }
 
 # For short runs, where start-up is all that counts. Daemons keep the JVM's defaults.
-_QUICK_START_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+QUICK_START_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 _ONE_QUEUE = {
     "yarn.scheduler.capacity.root.queues": "default",
@@ -65,6 +67,10 @@ def spark_home() -> Path:
     return _cached(f"spark-{SPARK_VERSION}")
 
 
+def hadoop_home() -> Path:
+    return _cached(RELEASE)
+
+
 def java_home() -> Path:
     if home := os.environ.get("JAVA_HOME"):
         return Path(home)
@@ -75,6 +81,8 @@ def java_home() -> Path:
 
 def jars(version: str = REFERENCE) -> list[Path]:
     """The client of that version. The reference version also holds the daemons."""
+    if version == RELEASE:
+        return sorted(hadoop_home().glob("share/hadoop/*/*.jar"))
     folders = (f"hadoop-{version}", "hadoop-logging")
     return [jar for folder in folders for jar in sorted(_cached(folder).glob("*.jar"))]
 
@@ -137,7 +145,7 @@ def run_class(
     timeout_s: float = 120,
 ) -> subprocess.CompletedProcess[str]:
     """Runs a class name or a .java file to its end. The caller checks the exit status."""
-    command = java_command(main, *args, conf_dir=conf_dir, version=version, jvm_flags=_QUICK_START_FLAGS)
+    command = java_command(main, *args, conf_dir=conf_dir, version=version, jvm_flags=QUICK_START_FLAGS)
     return subprocess.run(
         command,
         stdin=subprocess.DEVNULL,
@@ -197,25 +205,28 @@ def _wait_for_lines(process: subprocess.Popen[bytes], log: Path, lines: Sequence
 
 
 @contextlib.contextmanager
-def _daemon(
-    main: str,
+def daemon(
+    main: str | Path,
     directory: Path,
     *,
     ready_lines: Sequence[str],
     jvm_flags: Sequence[str],
-    prefix: Sequence[str],
+    prefix: Sequence[str] = (),
+    version: str = REFERENCE,
+    env: Mapping[str, str] | None = None,
 ) -> Iterator[Daemon]:
+    """Runs a server with the settings in `directory`/conf, entered once it has logged every ready line."""
     conf_dir, log, tmp = directory / "conf", directory / "daemon.log", directory / "tmp"
     tmp.mkdir(exist_ok=True)
     flags = (f"-Djava.io.tmpdir={tmp}", f"-Dhadoop.tmp.dir={tmp}", *jvm_flags)
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [*prefix, *java_command(main, conf_dir=conf_dir, jvm_flags=flags)],
+            [*prefix, *java_command(main, conf_dir=conf_dir, version=version, jvm_flags=flags)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             cwd=directory,
-            env={**os.environ, "JAVA_HOME": str(java_home())},
+            env={**os.environ, "JAVA_HOME": str(java_home()), **(env or {})},
         )
     try:
         _wait_for_lines(process, log, ready_lines)
@@ -260,7 +271,7 @@ def resource_manager(
     queues = {key: site[key] for key in site if key.startswith("yarn.scheduler.capacity.")}
     write_site(directory / "conf" / "yarn-site.xml", site)
     write_site(directory / "conf" / "capacity-scheduler.xml", {**_ONE_QUEUE, **queues})
-    return _daemon(
+    return daemon(
         "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager",
         directory,
         ready_lines=("Web app cluster started", "Transitioned to active state"),
@@ -276,10 +287,13 @@ def node_manager(
     *,
     jvm_flags: Sequence[str] = (),
     prefix: Sequence[str] = (),
+    version: str = REFERENCE,
+    env: Mapping[str, str] | None = None,
 ) -> contextlib.AbstractContextManager[Daemon]:
     """A stock NodeManager on free loopback ports, entered once it has registered.
 
-    It joins the ResourceManager, stock or Heddle's, that `rm_conf_dir` names.
+    It joins the ResourceManager, stock or Heddle's, that `rm_conf_dir` names. Only RELEASE has the shuffle,
+    which listens on every interface: see network.py.
     """
     directory = directory.absolute()
     rm_site = read_site(rm_conf_dir / "yarn-site.xml")
@@ -300,10 +314,30 @@ def node_manager(
         **(settings or {}),
     }
     write_site(directory / "conf" / "yarn-site.xml", site)
-    return _daemon(
+    return daemon(
         "org.apache.hadoop.yarn.server.nodemanager.NodeManager",
         directory,
         ready_lines=("Web app node started", "Registered with ResourceManager"),
         jvm_flags=jvm_flags,
         prefix=prefix,
+        version=version,
+        env=env,
+    )
+
+
+def history_server(directory: Path, settings: Settings) -> contextlib.AbstractContextManager[Daemon]:
+    """MapReduce's job history server on free loopback ports, for the file system that `settings` name.
+
+    Its mapred-site.xml holds what a job needs to know of it.
+    """
+    directory = directory.absolute()
+    keys = (f"mapreduce.jobhistory.{key}" for key in ("address", "admin.address", "webapp.address"))
+    write_site(directory / "conf" / "core-site.xml", settings)
+    write_site(directory / "conf" / "mapred-site.xml", free_addresses(*keys))
+    return daemon(
+        "org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer",
+        directory,
+        ready_lines=("Instantiated HistoryClientService",),
+        jvm_flags=(*QUICK_START_FLAGS, "-Xmx512m"),
+        version=RELEASE,
     )
