@@ -7,12 +7,16 @@
 
 #define USER_KEY "heddle.nodemanager.user"
 
-static int find_groups(const struct passwd *entry, struct arena *arena, struct account *account)
+int account_of_entry(const struct passwd *entry, struct arena *arena, struct account *account)
 {
+    *account = (struct account){
+        .name = arena_strdup(arena, entry->pw_name), .uid = entry->pw_uid, .gid = entry->pw_gid};
+    if (!account->name)
+        return -ENOMEM;
     int count = 0;
-    getgrouplist(entry->pw_name, entry->pw_gid, NULL, &count);
+    getgrouplist(account->name, account->gid, NULL, &count);
     account->groups = ARENA_ARRAY(arena, gid_t, (size_t)count);
-    if (!account->groups || getgrouplist(entry->pw_name, entry->pw_gid, account->groups, &count) < 0)
+    if (!account->groups || getgrouplist(account->name, account->gid, account->groups, &count) < 0)
         return -ENOMEM;
     account->group_count = count;
     return 0;
@@ -37,24 +41,36 @@ int account_from_config(struct config *config, struct arena *arena, struct accou
     if (!entry && !is_number)
         return config_reject(config, USER_KEY, err, "there is no such user");
     *account = (struct account){.name = name, .uid = (uid_t)number, .gid = (gid_t)number};
-    if (entry)
-        *account = (struct account){
-            .name = arena_strdup(arena, entry->pw_name) ?: name, .uid = entry->pw_uid, .gid = entry->pw_gid};
+    if (entry && account_of_entry(entry, arena, account) < 0)
+        return config_reject(config, USER_KEY, err, "cannot list that user's groups");
     if (geteuid() != 0 && account->uid != geteuid())
         return config_reject(config, USER_KEY, err, "only root can become another user, and this is uid %u",
                              geteuid());
-    if (entry && find_groups(entry, arena, account) < 0)
-        return config_reject(config, USER_KEY, err, "cannot list that user's groups");
+    return 0;
+}
+
+/* `acting` gives the effective ids, and the others are `uid` and `gid`. */
+static int become(const struct account *acting, uid_t uid, gid_t gid, struct error *err)
+{
+    if (getuid() == acting->uid && geteuid() == acting->uid)
+        return 0;
+    if (seteuid(0) < 0 || setgroups((size_t)acting->group_count, acting->groups) < 0 ||
+        setresgid(gid, acting->gid, gid) < 0 || setresuid(uid, acting->uid, uid) < 0)
+        return error_sys(err, -errno, "become uid %u", acting->uid);
     return 0;
 }
 
 int account_assume(const struct account *account, struct error *err)
 {
-    if (geteuid() == account->uid)
-        return 0;
-    if (setgroups((size_t)account->group_count, account->groups) < 0 ||
-        setresgid(account->gid, account->gid, account->gid) < 0 ||
-        setresuid(account->uid, account->uid, account->uid) < 0)
-        return error_sys(err, -errno, "become uid %u", account->uid);
-    return 0;
+    return become(account, account->uid, account->gid, err);
+}
+
+int account_assume_for(const struct account *account, const struct account *runner, struct error *err)
+{
+    return become(runner, account->uid, account->gid, err);
+}
+
+int account_borrow(const struct account *account, struct error *err)
+{
+    return become(account, 0, 0, err);
 }

@@ -11,7 +11,6 @@
 #include "nm/launch/environment.h"
 
 #define NM "yarn.nodemanager."
-#define DEFAULT_EXECUTOR "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor"
 
 enum { DEFAULT_MEMORY_MB = 8192, DEFAULT_VCORES = 8, DEFAULT_HTTP_PORT = 8042, MAX_PIDS = 4194304 };
 
@@ -26,12 +25,10 @@ static int require(struct config *config, const char *key, const char *supported
     return rc;
 }
 
-static int read_security(struct config *config, struct nm_settings *settings, struct error *err)
+static int read_security(struct config *config, const char *conf_dir, struct nm_settings *settings,
+                         struct error *err)
 {
-    int rc =
-        require(config, NM "container-executor.class", DEFAULT_EXECUTOR, "other container executors", err);
-    if (rc == 0)
-        rc = require(config, NM "runtime.linux.sandbox-mode", "disabled", "the Java sandbox", err);
+    int rc = require(config, NM "runtime.linux.sandbox-mode", "disabled", "the Java sandbox", err);
     if (rc == 0)
         rc = rpc_limits_from_config(config, &settings->rpc_limits, err);
     if (rc == 0)
@@ -41,7 +38,9 @@ static int read_security(struct config *config, struct nm_settings *settings, st
         return config_reject(config, "heddle.nodemanager.user", err,
                              "containers run as root only if nobody else can start them, which takes "
                              "heddle.rpc.local-user=root");
-    return rc;
+    return rc
+               ?: user_policy_read(config, conf_dir, &settings->account, &settings->arena, &settings->users,
+                                   err);
 }
 
 /* Others cannot connect to a wildcard address, so the node then goes by the host's name. */
@@ -204,7 +203,7 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
                      struct error *err)
 {
     struct arena *arena = &settings->arena;
-    int rc = read_security(config, settings, err);
+    int rc = read_security(config, conf_dir, settings, err);
     if (rc == 0)
         rc = read_access(config, &settings->access, err);
     if (rc == 0)

@@ -6,7 +6,7 @@
 #include "common/endpoint.h"
 #include "common/resource.h"
 #include "io/rpc_server.h"
-#include "nm/account.h"
+#include "nm/users/policy.h"
 #include "proto/usage.h"
 
 struct folder_set {
@@ -33,6 +33,7 @@ struct launch_settings {
 
 struct nm_settings {
     struct account account;
+    struct user_policy users;
     struct endpoint address, bind_address, tracker;
     uint16_t http_port;
     struct rpc_limits rpc_limits;

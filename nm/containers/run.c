@@ -106,6 +106,7 @@ static int launch(struct container *container, struct error *err)
                                        .container = container->id,
                                        .memory_mb = container->resource.amount[RESOURCE_MEMORY],
                                        .vcores = MIN(container->resource.amount[RESOURCE_VCORES], INT32_MAX)};
+    request_set_user(&request, container->app->user);
     container->child = (struct child){.on_sample = on_sample, .on_exit = on_ended};
     rc = child_start(node->launcher, &container->child, request, &plan);
     return rc < 0 ? error_sys(err, rc, "hand it to the launcher") : 0;

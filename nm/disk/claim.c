@@ -57,6 +57,18 @@ static bool is_doomed(const char *name)
     return false;
 }
 
+/* What is in it may belong to several users, so each part goes by itself first. */
+static void remove_doomed(const char *path, struct remover *remover)
+{
+    AUTO_CLOSEDIR DIR *dir =
+        strstr(strrchr(path, '/'), LAYOUT_USERCACHE) ? folder_list(AT_FDCWD, path) : NULL;
+    char part[PATH_MAX];
+    for (const struct dirent *entry; (entry = folder_next(dir));)
+        if (path_format(part, "%s/%s", path, entry->d_name) == 0)
+            remover_add(remover, part, 0);
+    remover_add(remover, path, 0);
+}
+
 static int clear_local(const char *root, struct remover *remover, struct error *err)
 {
     AUTO_CLOSEDIR DIR *dir = opendir(root);
@@ -74,7 +86,7 @@ static int clear_local(const char *root, struct remover *remover, struct error *
     }
     for (const struct dirent *entry; (entry = folder_next(dir));)
         if (is_doomed(entry->d_name) && path_format(path, "%s/%s", root, entry->d_name) == 0)
-            remover_add(remover, path, 0);
+            remove_doomed(path, remover);
     return 0;
 }
 

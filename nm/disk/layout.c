@@ -21,6 +21,11 @@ int layout_work(const char *root, const char *user, struct container_id id, char
                ?: path_format(path, "%s/%s", app, container_id_text(id).text);
 }
 
+int layout_private(const struct nm_settings *settings, char path[PATH_MAX])
+{
+    return path_format(path, "%s/" LAYOUT_PRIVATE, settings->local_dirs.paths[0]);
+}
+
 int layout_exit_record(const struct nm_settings *settings, struct container_id id, char path[PATH_MAX])
 {
     return path_format(path, "%s/" LAYOUT_PRIVATE "/%s.exitcode", settings->local_dirs.paths[0],

@@ -22,6 +22,7 @@
 int layout_user(const char *root, const char *user, char path[PATH_MAX]);
 int layout_app(const char *root, const char *user, struct app_id app, char path[PATH_MAX]);
 int layout_work(const char *root, const char *user, struct container_id id, char path[PATH_MAX]);
+int layout_private(const struct nm_settings *settings, char path[PATH_MAX]);
 int layout_exit_record(const struct nm_settings *settings, struct container_id id, char path[PATH_MAX]);
 int layout_app_logs(const char *root, struct app_id app, char path[PATH_MAX]);
 int layout_logs(const char *root, struct container_id id, char path[PATH_MAX]);

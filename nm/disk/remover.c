@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/table.h"
 #include "nm/disk/files.h"
+#include "nm/users/runner.h"
 
 /* Paths gather for a moment, so that a burst of exits shares one process and a launch does not wait behind
  * it. */
@@ -144,10 +145,13 @@ void remover_free(struct remover *remover)
     free(remover);
 }
 
-int removal_run(struct cursor *plan, struct error *err)
+int removal_run(const struct nm_settings *settings, struct cursor *plan, struct error *err)
 {
     int rc = 0;
-    while (cursor_left(plan) > 0)
-        rc = tree_remove(plan_text(plan), err) ?: rc;
+    while (cursor_left(plan) > 0) {
+        const char *path = plan_text(plan);
+        rc = (settings->users.switches_user ? runner_remove(settings, path, err) : tree_remove(path, err))
+                 ?: rc;
+    }
     return rc;
 }

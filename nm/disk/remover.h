@@ -1,4 +1,4 @@
-/* Deletes files and folders in children of the launcher, which run as the containers' user. */
+/* Deletes files and folders in children of the launcher, each with the rights of its owner. */
 #pragma once
 
 #include "nm/launcher/client.h"
@@ -18,4 +18,4 @@ void remover_spare(struct remover *remover, const char *path);
 bool remover_is_busy(const struct remover *remover);
 
 /* The child's side. */
-int removal_run(struct cursor *plan, struct error *err);
+int removal_run(const struct nm_settings *settings, struct cursor *plan, struct error *err);

@@ -8,7 +8,7 @@
 #include "nm/launch/stage.h"
 #include "proto/credentials.h"
 
-enum { USER_MODE = 0750, APP_MODE = 0710, PRIVATE_MODE = 0700 };
+enum { GROUP_READS = 0750, GROUP_PASSES = 0710 };
 
 struct folders {
     struct buf plan;
@@ -34,20 +34,20 @@ static void list_folders(const struct stage_input *input, struct folders *folder
     const struct folder_set *local = &input->settings->local_dirs, *logs = &input->settings->log_dirs;
     struct container_id id = input->id;
     char path[PATH_MAX];
-    add_folder(folders, path_format(path, "%s/" LAYOUT_PRIVATE, local->paths[0]), path, PRIVATE_MODE, NULL);
+    mode_t mode = input->settings->users.switches_user ? GROUP_READS : GROUP_PASSES;
     for (size_t i = 0; i < local->count; i++) {
-        add_folder(folders, layout_user(local->paths[i], input->user, path), path, USER_MODE,
+        add_folder(folders, layout_user(local->paths[i], input->user, path), path, GROUP_READS,
                    &folders->users);
         buf_puts(&folders->users, "/");
-        add_folder(folders, layout_app(local->paths[i], input->user, id.attempt.app, path), path, APP_MODE,
+        add_folder(folders, layout_app(local->paths[i], input->user, id.attempt.app, path), path, mode,
                    &folders->apps);
     }
     for (size_t i = 0; i < logs->count; i++) {
-        add_folder(folders, layout_app_logs(logs->paths[i], id.attempt.app, path), path, APP_MODE, NULL);
-        add_folder(folders, layout_logs(logs->paths[i], id, path), path, APP_MODE, &folders->logs);
+        add_folder(folders, layout_app_logs(logs->paths[i], id.attempt.app, path), path, mode, NULL);
+        add_folder(folders, layout_logs(logs->paths[i], id, path), path, mode, &folders->logs);
     }
     add_folder(folders, layout_work(layout_pick(local, id), input->user, id, folders->work), folders->work,
-               APP_MODE, NULL);
+               mode, NULL);
     layout_logs(layout_pick(logs, id), id, folders->log);
 }
 

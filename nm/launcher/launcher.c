@@ -14,11 +14,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/table.h"
-#include "nm/disk/remover.h"
-#include "nm/launcher/job.h"
+#include "nm/launcher/errand.h"
 #include "nm/launcher/meter.h"
 #include "nm/launcher/supervisor.h"
-#include "nm/localize/fetch.h"
 
 enum { SAMPLE_INTERVAL_MS = 1000, DRAIN_POLL_MS = 10, MAX_TASKS = 16384 };
 
@@ -52,27 +50,6 @@ static void send_exit(const struct launcher *self, const struct child_exit *exit
         packet_send(self->socket_fd, &event, offsetof(struct launcher_event, exit) + sizeof(*exit), -1, 0);
 }
 
-static _Noreturn void run_job(const struct nm_settings *settings, uint32_t kind, int job_fd)
-{
-    pid_t launcher = getppid();
-    prctl(PR_SET_NAME, kind == REQUEST_FETCH ? "heddle-fetch" : "heddle-remove");
-    descriptors_close_except(&job_fd, 1);
-    struct arena arena = {0};
-    struct job_outcome outcome = {0};
-    struct cursor plan;
-    struct error err;
-    if (account_assume(&settings->account, &err) < 0)
-        job_fail(job_fd, &err);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != launcher)
-        _exit(EXIT_FAILURE);
-    if (job_take_plan(job_fd, &arena, &plan, &err) < 0 ||
-        (kind == REQUEST_FETCH ? fetch_run(&plan, &outcome.bytes, &err) : removal_run(&plan, &err)) < 0)
-        job_fail(job_fd, &err);
-    job_write_outcome(job_fd, &outcome);
-    _exit(EXIT_SUCCESS);
-}
-
 static int spawn(struct launcher *self, struct task *task, const struct launcher_request *request, int job_fd,
                  struct error *err)
 {
@@ -83,9 +60,9 @@ static int spawn(struct launcher *self, struct task *task, const struct launcher
         return rc;
     task->gauge.supervisor = task->pid = fork();
     if (task->pid == 0 && task->is_container)
-        supervisor_run(self->settings, request->container, confined ? &access : NULL, job_fd);
+        supervisor_run(self->settings, request, confined ? &access : NULL, job_fd);
     if (task->pid == 0)
-        run_job(self->settings, request->kind, job_fd);
+        errand_run(self->settings, request, job_fd);
     if (task->pid < 0)
         rc = error_sys(err, -errno, "start a process");
     if (confined)

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "common/resource.h"
+#include "nm/users/policy.h"
 
 union one_descriptor {
     struct cmsghdr header;
@@ -32,6 +33,9 @@ int launcher_request_check(const struct launcher_request *request, size_t len, i
         return error_set(err, -EINVAL, "a request with a missing or wrong job file");
     if (request->kind == REQUEST_CONTAINER && !is_container(request))
         return error_set(err, -EINVAL, "a container with an impossible id or size");
+    if (!memchr(request->user, '\0', sizeof(request->user)) ||
+        (*request->user ? !user_name_is_safe(request->user) : request->kind == REQUEST_CONTAINER))
+        return error_set(err, -EINVAL, "a request with a missing or impossible user");
     int number = request->signal_number;
     if (request->kind == REQUEST_SIGNAL && number != SIGQUIT && number != SIGTERM && number != SIGKILL)
         return error_set(err, -EINVAL, "a request for signal %d", number);

@@ -1,10 +1,11 @@
 /* The messages between the daemon and its launcher, one to a packet on a socket pair.
  *
- * A request holds numbers only. It names no path, user or process: the launcher takes those from the settings
- * that it was forked with, so a daemon that has been taken over can do nothing that its own account could
- * not. */
+ * A request holds numbers and one user's name. It names no path or process: the launcher takes those, and the
+ * rules for users, from the settings that it was forked with. So a daemon that has been taken over can do
+ * nothing that its own account and the users who may run containers could not. */
 #pragma once
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "common/error.h"
@@ -27,7 +28,13 @@ struct launcher_request {
     uint64_t tag; /* The daemon's name for the child. */
     struct container_id container;
     int64_t memory_mb, vcores;
+    char user[NAME_MAX + 1]; /* The application's, for whom the child works; or "" for the node's own work. */
 };
+
+static inline void request_set_user(struct launcher_request *request, const char *user)
+{
+    snprintf(request->user, sizeof(request->user), "%s", user);
+}
 
 static inline bool request_starts_child(uint32_t kind)
 {

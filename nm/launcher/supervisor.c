@@ -13,6 +13,7 @@
 #include "nm/launch/tail.h"
 #include "nm/launcher/job.h"
 #include "nm/launcher/processes.h"
+#include "nm/users/runner.h"
 
 enum { KILL_REPEAT_MS = 50 };
 
@@ -138,50 +139,56 @@ static void watch(struct supervisor *self)
 __attribute__((noinline)) static void record_end(const struct supervisor *self, struct container_id id,
                                                  int job_fd)
 {
-    char path[PATH_MAX], text[16];
-    int len = snprintf(text, sizeof(text), "%d\n", self->status);
-    if (layout_exit_record(self->settings, id, path) == 0) {
-        unlink(path);
-        file_create(AT_FDCWD, path, 0600, text, (size_t)len);
-    }
     struct job_outcome outcome;
     job_read_outcome(job_fd, &outcome);
     outcome.ended_alone = self->ended_alone;
     if (outcome.code == 0 && self->status != 0 && self->ended_alone)
         tail_error_logs(self->settings, id, outcome.text, sizeof(outcome.text));
     job_write_outcome(job_fd, &outcome);
+
+    char path[PATH_MAX], text[16];
+    int len = snprintf(text, sizeof(text), "%d\n", self->status);
+    if (seteuid(self->settings->account.uid) < 0 || layout_private(self->settings, path) < 0 ||
+        folder_make(path, 0700, NULL) < 0 || layout_exit_record(self->settings, id, path) < 0)
+        return;
+    unlink(path);
+    file_create(AT_FDCWD, path, 0600, text, (size_t)len);
 }
 
-static _Noreturn void lead(const struct nm_settings *settings, int job_fd, int join_failure)
+static _Noreturn void lead(const struct account *runner, int job_fd, int join_failure)
 {
     struct error err;
     setsid();
     if (join_failure < 0)
         error_format(&err, join_failure, true, "join the container's cgroup");
-    else if (account_assume(&settings->account, &err) == 0)
+    else if (account_assume(runner, &err) == 0)
         stage_and_exec(job_fd, &err);
     job_fail(job_fd, &err);
 }
 
-void supervisor_run(const struct nm_settings *settings, struct container_id id,
+void supervisor_run(const struct nm_settings *settings, const struct launcher_request *request,
                     const struct group_access *access, int job_fd)
 {
     struct supervisor self = {.settings = settings, .access = access, .status = 128 + SIGKILL};
     pid_t launcher = getppid();
     prctl(PR_SET_NAME, "heddle-super");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    struct arena arena = {0};
+    struct account runner;
+    struct error err;
+    if (runner_prepare(settings, request, &arena, &runner, &err) < 0)
+        job_fail(job_fd, &err);
     int join_failure = 0;
     self.leader = access ? group_fork(access, &join_failure) : fork();
     if (self.leader == 0)
-        lead(settings, job_fd, join_failure);
-    struct error err;
+        lead(&runner, job_fd, join_failure);
     if (self.leader < 0) {
         error_format(&err, -errno, true, "start the container's process");
         job_fail(job_fd, &err);
     }
     const int keep[] = {job_fd, access ? access->members_fd : -1, access ? access->kill_fd : -1};
     descriptors_close_except(keep, ARRAY_LEN(keep));
-    if (account_assume(&settings->account, &err) < 0)
+    if (account_assume_for(&settings->account, &runner, &err) < 0)
         job_fail(job_fd, &err);
     /* After the change of user, which would clear it. No later NodeManager could take the container over. */
     prctl(PR_SET_PDEATHSIG, SUPERVISOR_STOP);
@@ -189,6 +196,6 @@ void supervisor_run(const struct nm_settings *settings, struct container_id id,
         begin_to_end(&self, true);
     malloc_trim(0); /* The launcher reuses its free pages, which would leave this process with copies. */
     watch(&self);
-    record_end(&self, id, job_fd);
+    record_end(&self, request->container, job_fd);
     _exit(self.status);
 }

@@ -7,8 +7,8 @@
 
 #include <signal.h>
 
-#include "common/ids.h"
 #include "nm/cgroup/cgroup.h"
+#include "nm/launcher/protocol.h"
 #include "nm/settings.h"
 
 /* What a supervisor takes as orders. They must be blocked when it is forked. */
@@ -17,7 +17,7 @@
 #define SUPERVISOR_FORWARD SIGRTMIN /* Sends the signal in its value to the leader's process group. */
 
 /* Runs in a fresh child of the launcher. `access` is NULL without cgroups. */
-_Noreturn void supervisor_run(const struct nm_settings *settings, struct container_id id,
+_Noreturn void supervisor_run(const struct nm_settings *settings, const struct launcher_request *request,
                               const struct group_access *access, int job_fd);
 
 /* Closes every descriptor from 3 up that is not in `keep`. */

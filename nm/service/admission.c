@@ -7,6 +7,7 @@
 #include "nm/disk/files.h"
 #include "nm/launch/environment.h"
 #include "nm/localize/fetch.h"
+#include "nm/users/policy.h"
 #include "proto/convert.h"
 #include "proto/credentials.h"
 
@@ -14,15 +15,6 @@
 enum { MAX_VARIABLES = 4096, MAX_RESOURCES = 65536 };
 
 #define REFUSE(exception, err, ...) (error_format(err, -EPERM, false, __VA_ARGS__), exception)
-
-/* It becomes a folder's name, in lists that commas separate. */
-static bool is_user_name(const char *user)
-{
-    for (const char *at = user; *at; at++)
-        if (*at == '/' || *at == ',' || (uint8_t)*at < ' ')
-            return false;
-    return *user && strlen(user) <= NAME_MAX && strcmp(user, ".") != 0 && strcmp(user, "..") != 0;
-}
 
 static bool is_this_node(const char *address, const struct endpoint *node)
 {
@@ -58,7 +50,7 @@ enum exception container_token_check(const struct admission *admission, const Pb
         return REFUSE(EXCEPTION_INVALID_CONTAINER, err, "it was allocated by a previous ResourceManager");
     if (id.attempt.app.cluster_ms < 0 || id.attempt.app.number < 0 || id.attempt.number < 0 || id.number < 0)
         return REFUSE(EXCEPTION_YARN, err, "its id is negative");
-    if (!is_user_name(user))
+    if (!user_name_is_safe(user))
         return REFUSE(EXCEPTION_YARN, err, "\"%s\" cannot be a user's name", user);
     if (identifier->executiontype != PB__EXECUTION_TYPE__GUARANTEED)
         return REFUSE(EXCEPTION_YARN, err, "Heddle lacks opportunistic containers");

@@ -346,15 +346,22 @@ class Node:
         return self.call("startContainers", request, pb.StartContainersResponse, nm_token or self.nm_token())
 
     def start(
-        self, script: str, *, app: int = 1, memory_mb: int = 512, vcores: int = 1, **fields: Any
+        self,
+        script: str,
+        *,
+        app: int = 1,
+        user: str = USER,
+        memory_mb: int = 512,
+        vcores: int = 1,
+        **fields: Any,
     ) -> Any:
         """Runs a bash script as it is written, with its output in the log "stdout", and returns its id."""
         container = self.new_id(app)
         path = self.dir / f"{container.id}.sh"
         path.write_text(script)
         launch = context("exec", "bash", str(path), "><LOG_DIR>/stdout", "2><LOG_DIR>/stderr", **fields)
-        token = self.container_token(container, memory_mb, vcores)
-        response = self.request_start(launch, token, self.nm_token(app))
+        token = self.container_token(container, memory_mb, vcores, appSubmitter=user)
+        response = self.request_start(launch, token, self.nm_token(app, appSubmitter=user))
         assert not response.failed_requests, response
         return container
 

@@ -24,7 +24,7 @@ static int check(struct launcher_request request, int job_fd)
 static void requests_that_the_daemon_would_never_send_are_refused(UNUSED void **state)
 {
     AUTO_CLOSE int job = memfd_create("job", 0), device = open("/dev/null", O_RDONLY);
-    struct launcher_request good = {.kind = REQUEST_CONTAINER, .memory_mb = 1}, bad = good;
+    struct launcher_request good = {.kind = REQUEST_CONTAINER, .memory_mb = 1, .user = "ann"}, bad = good;
     assert_int_equal(check(good, job), 0);
     assert_int_equal(check(good, -1), -EINVAL);
     assert_int_equal(check(good, device), -EINVAL);
@@ -33,6 +33,14 @@ static void requests_that_the_daemon_would_never_send_are_refused(UNUSED void **
     assert_int_equal(check(bad, job), -EINVAL);
     bad = good;
     bad.container.number = -1;
+    assert_int_equal(check(bad, job), -EINVAL);
+    static const char *const users[] = {"", "..", "a/b"};
+    for (size_t i = 0; i < ARRAY_LEN(users); i++) {
+        bad = good;
+        request_set_user(&bad, users[i]);
+        assert_int_equal(check(bad, job), -EINVAL);
+    }
+    memset(bad.user, 'a', sizeof(bad.user));
     assert_int_equal(check(bad, job), -EINVAL);
     assert_int_equal(check((struct launcher_request){.kind = 99}, -1), -EINVAL);
     assert_int_equal(check((struct launcher_request){.kind = REQUEST_STOP}, job), -EINVAL);

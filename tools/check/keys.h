@@ -8,7 +8,7 @@ enum key_type { KEY_TEXT, KEY_BOOL, KEY_WHOLE, KEY_NUMBER };
 struct heddle_key {
     const char *name; /* A pattern, as for fnmatch. */
     enum key_type type;
-    const char *only; /* The one value with which the daemons start; or NULL. */
+    const char *only; /* The values with which the daemons start, joined by " or "; or NULL. */
 };
 
 /* Every key that Heddle acts on, ending with an empty one. A test keeps it in step with the sources. */

@@ -57,6 +57,16 @@ static enum severity severity_of_bad_value(struct judge *j, const struct heddle_
                : SEVERITY_REFUSED;
 }
 
+static bool is_one_of(const char *text, const char *choices)
+{
+    for (size_t len = strlen(text);; choices += strlen(" or ")) {
+        if (strncasecmp(text, choices, len) == 0 && (choices[len] == ' ' || choices[len] == '\0'))
+            return true;
+        if (!(choices = strstr(choices, " or ")))
+            return false;
+    }
+}
+
 static void check_value(struct judge *j, const struct config_item *item, const struct heddle_key *key)
 {
     struct error err;
@@ -75,7 +85,7 @@ static void check_value(struct judge *j, const struct config_item *item, const s
         rc = config_int(j->site, item->key, 0, INT64_MIN, INT64_MAX, &whole, &err);
     else if (key->type == KEY_NUMBER)
         rc = config_double(j->site, item->key, 0, -1e18, 1e18, &number, &err);
-    else if (key->only && *text && strcasecmp(text, key->only) != 0)
+    else if (key->only && *text && !is_one_of(text, key->only))
         rc = config_reject(j->site, item->key, &err, "Heddle runs only with \"%s\"", key->only);
     if (rc < 0)
         problems_add_error(j->problems, severity_of_bad_value(j, key, text), item->origin, &err);
