@@ -62,7 +62,7 @@ static void on_phase(void *context, const struct container *container)
 {
     struct daemon *self = context;
     log_reader_notify(self->logs, container->id);
-    if (container->phase == CONTAINER_COMPLETE)
+    if (container->phase == CONTAINER_COMPLETE || container->has_grown)
         tracker_hurry(self->tracker);
 }
 

@@ -12,7 +12,7 @@
 
 #define NM "yarn.nodemanager."
 
-enum { DEFAULT_MEMORY_MB = 8192, DEFAULT_VCORES = 8, DEFAULT_HTTP_PORT = 8042, MAX_PIDS = 4194304 };
+enum { DEFAULT_HTTP_PORT = 8042, MAX_PIDS = 4194304 };
 
 static int require(struct config *config, const char *key, const char *supported, const char *feature,
                    struct error *err)
@@ -75,27 +75,6 @@ static int read_addresses(struct config *config, struct nm_settings *settings, s
     return rc == 0 ? loop_backend_from_config(config, &settings->loop_backend, err) : rc;
 }
 
-static int read_capacity(struct config *config, struct nm_settings *settings, struct error *err)
-{
-    int64_t *amount = settings->capacity.amount;
-    int rc = resource_types_from_config(config, &settings->types, err);
-    if (rc == 0)
-        rc = config_int(config, NM "resource.memory-mb", -1, -1, RESOURCE_AMOUNT_MAX,
-                        &amount[RESOURCE_MEMORY], err);
-    if (rc == 0)
-        rc = config_int(config, NM "resource.cpu-vcores", -1, -1, INT32_MAX, &amount[RESOURCE_VCORES], err);
-    if (amount[RESOURCE_MEMORY] < 0)
-        amount[RESOURCE_MEMORY] = DEFAULT_MEMORY_MB;
-    if (amount[RESOURCE_VCORES] < 0)
-        amount[RESOURCE_VCORES] = DEFAULT_VCORES;
-    for (int i = RESOURCE_FIRST_EXTRA; rc == 0 && i < settings->types.count; i++) {
-        char key[128];
-        snprintf(key, sizeof(key), NM "resource-type.%s", settings->types.type[i].name);
-        rc = resource_amount_from_config(config, key, &settings->types.type[i], &amount[i], err);
-    }
-    return rc;
-}
-
 static int read_usage_source(struct config *config, enum usage_source *source, struct error *err)
 {
     const char *key = "heddle.nodemanager.usage-source", *name;
@@ -141,6 +120,8 @@ static int read_numbers(struct config *config, struct nm_settings *settings, str
         {NM "process-kill-wait.ms", 5000, 0, INT32_MAX, &settings->kill_wait_ms},
         {"yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", 600000, 1, INT32_MAX,
          &settings->token_life_ms},
+        {NM "container-retry-minimum-interval-ms", 1000, 0, INT32_MAX, &settings->min_retry_interval_ms},
+        {NM "container-executor.os.sched.priority.adjustment", 0, -40, 40, &settings->niceness},
         {NM "log.retain-seconds", 10800, 0, INT32_MAX, &settings->log_retain_s},
         {NM "delete.debug-delay-sec", 0, -1, INT32_MAX, &settings->delete_delay_s},
         {NM "delete.thread-count", 4, 1, 1024, &settings->removals},
@@ -209,7 +190,8 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
     if (rc == 0)
         rc = read_addresses(config, settings, err);
     if (rc == 0)
-        rc = read_capacity(config, settings, err);
+        rc = resource_types_from_config(config, &settings->types, err)
+                 ?: capacity_read(config, &settings->types, &settings->capacity, &settings->cpu, err);
     if (rc == 0)
         rc = read_usage_source(config, &settings->usage_source, err);
     if (rc == 0)

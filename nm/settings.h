@@ -6,6 +6,7 @@
 #include "common/endpoint.h"
 #include "common/resource.h"
 #include "io/rpc_server.h"
+#include "nm/capacity.h"
 #include "nm/users/policy.h"
 #include "proto/usage.h"
 
@@ -42,9 +43,11 @@ struct nm_settings {
 
     struct resource_types types;
     struct resource capacity;
+    struct cpu_budget cpu;
     enum usage_source usage_source; /* USAGE_NONE asks for the best that works. */
     bool limit_memory, strict_cpu;
-    int64_t pids_limit;
+    int64_t pids_limit, niceness;
+    int64_t min_retry_interval_ms;
     int64_t sigkill_delay_ms, kill_wait_ms;
     int64_t token_life_ms;
 

@@ -28,6 +28,9 @@ struct cgroup_backend {
     void (*restore)(struct cgroups *cgroups);
     int (*create)(const struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
                   struct error *err);
+    int (*resize)(const struct cgroups *cgroups, const struct group *group,
+                  const struct cgroup_limits *limits, struct error *err);
+    int (*cap_cpu)(const struct cgroups *cgroups, int64_t millicores, struct error *err);
     struct group_usage (*usage)(const struct cgroups *cgroups, const struct group *group);
     uint64_t (*reclaimable_bytes)(int memory_fd);
     uint64_t (*oom_kills)(int memory_fd);
@@ -37,9 +40,9 @@ extern const struct cgroup_backend cgroup_v1, cgroup_v2;
 
 enum { CPU_PERIOD_US = 100000, CPU_MIN_QUOTA_US = 1000 };
 
-static inline int64_t cpu_quota_us(const struct cgroup_limits *limits)
+static inline int64_t cpu_quota_us(int64_t millicores)
 {
-    return MAX(limits->cpu_quota_millicores * (CPU_PERIOD_US / 1000), CPU_MIN_QUOTA_US);
+    return MAX(millicores * (CPU_PERIOD_US / 1000), CPU_MIN_QUOTA_US);
 }
 
 /* Makes and opens the parent in the hierarchy that `tree` has been given. */
@@ -58,7 +61,7 @@ struct cgroup_settings {
 
 void cgroup_settings_add(struct cgroup_settings *settings, const char *controller, const char *file,
                          const char *format, ...) PRINTF_LIKE(4, 5);
-/* Has libcgroup write the settings, in order, to the container's cgroup in `tree`. With `create` it makes
- * that cgroup first. */
+/* Has libcgroup write the settings, in order, to the container's cgroup in `tree`, or for "" to the
+ * parent. With `create` it makes that cgroup first. */
 int cgroup_settings_apply(const struct cgroup_settings *settings, const struct cgroups *cgroups,
                           enum tree tree, const char *name, bool create, struct error *err);

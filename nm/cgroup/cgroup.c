@@ -188,6 +188,13 @@ const char *cgroups_shortfall(const struct cgroups *cgroups)
     return cgroups->shortfall;
 }
 
+int cgroups_cap_cpu(const struct cgroups *cgroups, int64_t millicores, struct error *err)
+{
+    if (!cgroups->limits_cpu)
+        return millicores ? error_set(err, -ENOTSUP, "%s", cgroups->shortfall) : 0;
+    return cgroups->backend->cap_cpu(cgroups, millicores, err);
+}
+
 int group_create(struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
                  struct group *group, struct error *err)
 {
@@ -204,6 +211,12 @@ int group_create(struct cgroups *cgroups, const char *name, const struct cgroup_
     if (rc < 0)
         group_remove(cgroups, group);
     return rc;
+}
+
+int group_resize(const struct cgroups *cgroups, const struct group *group, const struct cgroup_limits *limits,
+                 struct error *err)
+{
+    return cgroups->backend->resize(cgroups, group, limits, err);
 }
 
 int group_remove(struct cgroups *cgroups, struct group *group)

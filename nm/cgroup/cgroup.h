@@ -45,8 +45,15 @@ const struct group *cgroups_parent(const struct cgroups *cgroups);
 /* Which limits cannot be set on this host and why, or "". */
 const char *cgroups_shortfall(const struct cgroups *cgroups);
 
+/* Limits all containers together. Zero lifts the limit of an earlier run. */
+int cgroups_cap_cpu(const struct cgroups *cgroups, int64_t millicores, struct error *err);
+
 int group_create(struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
                  struct group *group, struct error *err);
+/* Changes the memory and CPU limits. Where the group holds more memory than it now may, either the kernel
+ * kills it or this fails with -EBUSY. */
+int group_resize(const struct cgroups *cgroups, const struct group *group, const struct cgroup_limits *limits,
+                 struct error *err);
 /* Kills whatever is in the group. True if it was empty. */
 bool group_kill(const struct group *group);
 /* Fails with -EBUSY while it holds a process, and may then be repeated. */

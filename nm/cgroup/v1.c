@@ -1,11 +1,13 @@
 /* Hosts whose controllers are on v1 hierarchies. Where a cgroup2 hierarchy is mounted beside them, each
  * container gets a directory there too, for its CPU time, for BPF and for cgroup.kill. */
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "nm/cgroup/backend.h"
+#include "nm/disk/files.h"
 
 enum { SHARES_PER_VCORE = 1024, MAX_SHARES = 262144 };
 
@@ -53,17 +55,60 @@ static int create_memory(const struct cgroups *cgroups, const char *name, int64_
     return cgroup_settings_apply(&settings, cgroups, TREE_MEMORY, name, true, err);
 }
 
-static int create_cpu(const struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
-                      struct error *err)
+static void add_quota(struct cgroup_settings *settings, int64_t millicores)
+{
+    cgroup_settings_add(settings, "cpu", "cpu.cfs_period_us", "%d", CPU_PERIOD_US);
+    cgroup_settings_add(settings, "cpu", "cpu.cfs_quota_us", "%" PRId64,
+                        millicores ? cpu_quota_us(millicores) : -1);
+}
+
+/* A kernel may be built without quotas, and then lacks the file. */
+static bool has_quota(const struct cgroups *cgroups, const char *name)
+{
+    AUTO_CLOSE int fd = folder_open(cgroups->trees[TREE_CPU].parent_fd, name);
+    char text[8];
+    return isdigit((uint8_t)*file_read_text(fd, "cpu.cfs_quota_us", text, sizeof(text)));
+}
+
+static int limit_cpu(const struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
+                     bool is_new, struct error *err)
 {
     struct cgroup_settings settings = {0};
     int64_t shares = MIN(limits->vcores * SHARES_PER_VCORE, MAX_SHARES);
     cgroup_settings_add(&settings, "cpu", "cpu.shares", "%" PRId64, shares);
-    if (limits->cpu_quota_millicores) {
-        cgroup_settings_add(&settings, "cpu", "cpu.cfs_period_us", "%d", CPU_PERIOD_US);
-        cgroup_settings_add(&settings, "cpu", "cpu.cfs_quota_us", "%" PRId64, cpu_quota_us(limits));
-    }
-    return cgroup_settings_apply(&settings, cgroups, TREE_CPU, name, true, err);
+    if (limits->cpu_quota_millicores || (!is_new && has_quota(cgroups, name)))
+        add_quota(&settings, limits->cpu_quota_millicores);
+    return cgroup_settings_apply(&settings, cgroups, TREE_CPU, name, is_new, err);
+}
+
+static int cap_cpu(const struct cgroups *cgroups, int64_t millicores, struct error *err)
+{
+    struct cgroup_settings settings = {0};
+    add_quota(&settings, millicores);
+    return millicores || has_quota(cgroups, ".")
+               ? cgroup_settings_apply(&settings, cgroups, TREE_CPU, "", false, err)
+               : 0;
+}
+
+/* The limit that includes swap may never be the lower of the two. */
+static int resize_memory(const struct cgroups *cgroups, const struct group *group, int64_t bytes,
+                         struct error *err)
+{
+    static const char *const files[] = {"memory.limit_in_bytes", "memory.memsw.limit_in_bytes"};
+    bool grows = (uint64_t)bytes > cgroup_file_number(group->memory_fd, files[0]);
+    struct cgroup_settings settings = {0};
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        if (faccessat(group->memory_fd, files[i ^ grows], F_OK, 0) == 0)
+            cgroup_settings_add(&settings, "memory", files[i ^ grows], "%" PRId64, bytes);
+    int rc = cgroup_settings_apply(&settings, cgroups, TREE_MEMORY, group->name, false, err);
+    return rc < 0 && !grows ? -EBUSY : rc;
+}
+
+static int resize(const struct cgroups *cgroups, const struct group *group,
+                  const struct cgroup_limits *limits, struct error *err)
+{
+    int rc = limits->memory_bytes ? resize_memory(cgroups, group, limits->memory_bytes, err) : 0;
+    return rc == 0 && cgroups->limits_cpu ? limit_cpu(cgroups, group->name, limits, false, err) : rc;
 }
 
 static int create_pids(const struct cgroups *cgroups, const char *name, int64_t pids, struct error *err)
@@ -85,7 +130,7 @@ static int create(const struct cgroups *cgroups, const char *name, const struct 
                          cgroups->parent.name, name);
     int rc = create_memory(cgroups, name, limits->memory_bytes, err);
     if (rc == 0 && cgroups->limits_cpu)
-        rc = create_cpu(cgroups, name, limits, err);
+        rc = limit_cpu(cgroups, name, limits, true, err);
     if (rc == 0 && cgroups->limits_pids)
         rc = create_pids(cgroups, name, limits->pids, err);
     return rc;
@@ -119,4 +164,5 @@ static uint64_t oom_kills(int memory_fd)
     return cgroup_file_sum(memory_fd, "memory.oom_control", CGROUP_KEYS("oom_kill"));
 }
 
-const struct cgroup_backend cgroup_v1 = {"v1", prepare, NULL, create, usage, reclaimable_bytes, oom_kills};
+const struct cgroup_backend cgroup_v1 = {"v1",  prepare,           NULL,     create, resize, cap_cpu,
+                                         usage, reclaimable_bytes, oom_kills};

@@ -115,6 +115,29 @@ static void restore(struct cgroups *cgroups)
     unlinkat(own_fd, leaf.text, AT_REMOVEDIR);
 }
 
+/* Without a quota to set, it lifts the one that the cgroup at `fd` has. A kernel may be built without them.
+ */
+static void add_quota(struct cgroup_settings *settings, int fd, int64_t millicores)
+{
+    if (millicores)
+        cgroup_settings_add(settings, "cpu", "cpu.max", "%" PRId64 " %d", cpu_quota_us(millicores),
+                            CPU_PERIOD_US);
+    else if (fd >= 0 && cgroup_file_number(fd, "cpu.max"))
+        cgroup_settings_add(settings, "cpu", "cpu.max", "max");
+}
+
+static void add_size(struct cgroup_settings *settings, const struct cgroups *cgroups, int fd,
+                     const struct cgroup_limits *limits)
+{
+    if (limits->memory_bytes)
+        cgroup_settings_add(settings, "memory", "memory.max", "%" PRId64, limits->memory_bytes);
+    if (!cgroups->limits_cpu)
+        return;
+    cgroup_settings_add(settings, "cpu", "cpu.weight", "%" PRId64,
+                        MIN(limits->vcores * WEIGHT_PER_VCORE, MAX_WEIGHT));
+    add_quota(settings, fd, limits->cpu_quota_millicores);
+}
+
 static int create(const struct cgroups *cgroups, const char *name, const struct cgroup_limits *limits,
                   struct error *err)
 {
@@ -123,19 +146,28 @@ static int create(const struct cgroups *cgroups, const char *name, const struct 
         return error_sys(err, -errno, "make the cgroup %s/%s", cgroups->parent.name, name);
     struct cgroup_settings settings = {0};
     cgroup_settings_add(&settings, "memory", "memory.oom.group", "1");
-    if (limits->memory_bytes)
-        cgroup_settings_add(&settings, "memory", "memory.max", "%" PRId64, limits->memory_bytes);
     if (limits->memory_bytes && faccessat(cgroups->parent.unified_fd, "memory.swap.max", F_OK, 0) == 0)
         cgroup_settings_add(&settings, "memory", "memory.swap.max", "0");
-    if (cgroups->limits_cpu)
-        cgroup_settings_add(&settings, "cpu", "cpu.weight", "%" PRId64,
-                            MIN(limits->vcores * WEIGHT_PER_VCORE, MAX_WEIGHT));
-    if (cgroups->limits_cpu && limits->cpu_quota_millicores)
-        cgroup_settings_add(&settings, "cpu", "cpu.max", "%" PRId64 " %d", cpu_quota_us(limits),
-                            CPU_PERIOD_US);
+    add_size(&settings, cgroups, -1, limits);
     if (cgroups->limits_pids && limits->pids)
         cgroup_settings_add(&settings, "pids", "pids.max", "%" PRId64, limits->pids);
     return cgroup_settings_apply(&settings, cgroups, TREE_UNIFIED, name, false, err);
+}
+
+static int resize(const struct cgroups *cgroups, const struct group *group,
+                  const struct cgroup_limits *limits, struct error *err)
+{
+    struct cgroup_settings settings = {0};
+    add_size(&settings, cgroups, group->unified_fd, limits);
+    return settings.count ? cgroup_settings_apply(&settings, cgroups, TREE_UNIFIED, group->name, false, err)
+                          : 0;
+}
+
+static int cap_cpu(const struct cgroups *cgroups, int64_t millicores, struct error *err)
+{
+    struct cgroup_settings settings = {0};
+    add_quota(&settings, cgroups->parent.unified_fd, millicores);
+    return settings.count ? cgroup_settings_apply(&settings, cgroups, TREE_UNIFIED, "", false, err) : 0;
 }
 
 static struct group_usage usage(UNUSED const struct cgroups *cgroups, const struct group *group)
@@ -158,4 +190,5 @@ static uint64_t oom_kills(int memory_fd)
     return cgroup_file_sum(memory_fd, "memory.events", CGROUP_KEYS("oom_kill"));
 }
 
-const struct cgroup_backend cgroup_v2 = {"v2", prepare, restore, create, usage, reclaimable_bytes, oom_kills};
+const struct cgroup_backend cgroup_v2 = {"v2",    prepare, restore,           create,   resize,
+                                         cap_cpu, usage,   reclaimable_bytes, oom_kills};

@@ -42,6 +42,8 @@ static void container_free(struct container *container)
     list_remove(&container->link);
     list_remove(&container->app_link);
     list_remove(&container->news_link);
+    loop_timer_cancel(node->loop, &container->retry);
+    retries_fini(&container->retries);
     localization_abandon(&container->localization);
     arena_fini(&container->arena);
     free(container->diagnostics);
@@ -148,6 +150,21 @@ static struct container *container_new(struct app *app, const Pb__ContainerToken
     return container;
 }
 
+int container_size_from_token(const struct containers *node, const Pb__ContainerTokenIdentifier *token,
+                              struct resource *size, struct error *err)
+{
+    int rc = resource_from_wire(token->resource, &node->settings->types, size, err);
+    return rc == 0 && size->amount[RESOURCE_MEMORY] == 0 ? error_set(err, -EINVAL, "it has no memory") : rc;
+}
+
+void container_has_news(struct container *container)
+{
+    struct containers *node = container->app->node;
+    list_remove(&container->news_link);
+    list_append(&node->news, &container->news_link);
+    node->on_phase(node->context, container);
+}
+
 int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier *token,
                      const Pb__ContainerLaunchContext *context, struct error *err)
 {
@@ -162,11 +179,9 @@ int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier
         return error_set(err, -EPERM, "its application belongs to %s, not to %s", app->user,
                          token->appsubmitter);
     struct resource resource;
-    int rc = resource_from_wire(token->resource, &node->settings->types, &resource, err);
+    int rc = container_size_from_token(node, token, &resource, err);
     if (rc < 0)
         return rc;
-    if (resource.amount[RESOURCE_MEMORY] == 0)
-        return error_set(err, -EINVAL, "it has no memory");
 
     struct stop stop = bar ? bar->stop : (struct stop){0};
     app = app ?: app_new(node, id.attempt.app, token->appsubmitter);

@@ -1,13 +1,16 @@
 /* The containers and applications on this node.
  *
- *   LOCALIZING -> RUNNING -> COMPLETE -> reported -> forgotten with its application, or as one of the oldest
- *        `------------------^
+ *   LOCALIZING <-> RUNNING -> COMPLETE -> reported -> forgotten with its application, or as one of the oldest
+ *        `-------------------^
+ *
+ * One that waits for a retry is LOCALIZING again.
  *
  * containers.c keeps the books, run.c takes one container from its start to its end, and status.c puts it on
  * the wire. */
 #pragma once
 
 #include "nm/containers/barred.h"
+#include "nm/containers/retry.h"
 #include "nm/containers/smoothing.h"
 #include "nm/localize/cache.h"
 #include "nm/logs/viewers.h"
@@ -44,7 +47,10 @@ struct container {
     Pb__ContainerLaunchContext *context;
     struct localization localization;
     int64_t accepted_ns, launched_ns;
-    bool has_relocalized;
+    bool has_relocalized, has_folders;
+    bool has_grown; /* And the ResourceManager has yet to hear of it. */
+    struct retries retries;
+    struct loop_timer retry;
     struct child child;
     struct stop stop;
     struct smoothed_usage usage;
@@ -90,6 +96,8 @@ int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier
                      const Pb__ContainerLaunchContext *context, struct error *err);
 /* False if the container has never been here. It will then never start. */
 bool containers_stop(struct containers *node, struct container_id id, struct stop stop);
+/* The token is verified, or comes from the ResourceManager. -EALREADY if it is not newer than the last. */
+int containers_resize(struct containers *node, const Pb__ContainerTokenIdentifier *token, struct error *err);
 /* False if the container is not running. */
 bool containers_signal(struct containers *node, const Pb__SignalContainerRequest *request);
 /* Stops its containers, and removes its folders once their ends have been reported. */
@@ -106,8 +114,12 @@ void container_reported(struct container *container);
 /* These build in `arena`, and give NULL without memory. */
 Pb__ContainerStatus *container_status(const struct container *container, bool with_usage,
                                       struct arena *arena);
+Pb__Container *container_growth(const struct container *container, struct arena *arena);
 Pb__NMContainerStatus *container_registration(const struct container *container, struct arena *arena);
 
-/* Between containers.c and run.c. */
+/* Between the files of this folder. */
+int container_size_from_token(const struct containers *node, const Pb__ContainerTokenIdentifier *token,
+                              struct resource *size, struct error *err);
+void container_has_news(struct container *container);
 void container_run(struct container *container);
 void container_stop(struct container *container, struct stop stop);

@@ -19,6 +19,12 @@ static void drop_context(struct container *container)
     container->context = NULL;
 }
 
+static void drop_context_unless_needed(struct container *container)
+{
+    if (container->context && !retry_is_possible(container->context->container_retry_context))
+        drop_context(container);
+}
+
 static void remove_work_folder(const struct container *container)
 {
     const struct containers *node = container->app->node;
@@ -37,15 +43,14 @@ static void complete(struct container *container, int32_t exit_status, const cha
     struct buf repaired = {0}; /* Logs and file names may hold any bytes, and protobuf strings may not. */
     utf8_repair(&repaired, (const uint8_t *)diagnostics, strlen(diagnostics));
     container->diagnostics = buf_take(&repaired);
-    if (container->phase == CONTAINER_RUNNING || container->has_relocalized)
+    loop_timer_cancel(node->loop, &container->retry);
+    if (container->has_folders)
         remove_work_folder(container);
     container->phase = CONTAINER_COMPLETE;
     localization_release(&container->localization);
     drop_context(container);
     list_remove(&container->link);
-    list_remove(&container->news_link);
-    list_append(&node->news, &container->news_link);
-    node->on_phase(node->context, container);
+    container_has_news(container);
 }
 
 static void take_sample(struct container *container, const struct sample *sample)
@@ -59,7 +64,33 @@ static void on_sample(struct child *child, const struct sample *sample)
     struct container *container = CONTAINER_OF(child, struct container, child);
     take_sample(container, sample);
     if (sample->at_ns - container->launched_ns > CONTEXT_LIFE_NS)
-        drop_context(container);
+        drop_context_unless_needed(container);
+}
+
+static void on_localized(struct localization *localization, const char *failure);
+
+static void on_retry_due(struct loop_timer *timer)
+{
+    on_localized(&CONTAINER_OF(timer, struct container, retry)->localization, NULL);
+}
+
+/* It keeps its resources and its folders. */
+static bool retry(struct container *container, int32_t exit_status)
+{
+    const struct containers *node = container->app->node;
+    const Pb__ContainerRetryContext *policy =
+        container->context ? container->context->container_retry_context : NULL;
+    if (!policy || container->stop.reason ||
+        !retry_after(&container->retries, policy, exit_status, loop_now_ms(node->loop)))
+        return false;
+    int64_t delay_ms = MAX(policy->retry_interval, node->settings->min_retry_interval_ms);
+    log_info("%s failed with status %d, and starts again in %" PRId64 " ms",
+             container_id_text(container->id).text, exit_status, delay_ms);
+    container->phase = CONTAINER_LOCALIZING;
+    container->has_relocalized = false;
+    container->retry.on_due = on_retry_due;
+    loop_timer_start(node->loop, &container->retry, delay_ms);
+    return true;
 }
 
 static void on_ended(struct child *child, const struct child_exit *exit, const struct job_outcome *outcome)
@@ -72,7 +103,7 @@ static void on_ended(struct child *child, const struct child_exit *exit, const s
         log_warn("Localising %s again, because %s", container_id_text(container->id).text, outcome->text);
         container->has_relocalized = true;
         container->phase = CONTAINER_LOCALIZING;
-        container->usage = (struct smoothed_usage){0};
+
         localization_release(&container->localization);
         container_run(container);
         return;
@@ -84,6 +115,11 @@ static void on_ended(struct child *child, const struct child_exit *exit, const s
                             is_limited ? container->resource.amount[RESOURCE_MEMORY] : 0};
     AUTO_BUF struct buf diagnostics = {0};
     int32_t status = verdict_reach(&ending, &diagnostics);
+    if (retry(container, status))
+        return;
+    if (container->retries.count > 0 && status != 0)
+        buf_printf(&diagnostics, "\nIt was started %" PRId64 " times, under its retry policy.",
+                   container->retries.count + 1);
     complete(container, status, buf_text(&diagnostics));
 }
 
@@ -91,21 +127,21 @@ static int launch(struct container *container, struct error *err)
 {
     const struct containers *node = container->app->node;
     const struct localization *local = &container->localization;
-    container->usage.at_ns = container->launched_ns = clock_monotonic_ns();
+    container->launched_ns = clock_monotonic_ns();
+    usage_begin_run(&container->usage, container->launched_ns);
     char counters[128];
     snprintf(counters, sizeof(counters), "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRId64,
              local->bytes_missed, local->bytes_cached, local->files_missed, local->files_cached,
              (container->launched_ns - container->accepted_ns) / 1000000);
-    struct stage_input input = {node->settings,     node->node_id, container->id, container->app->user,
-                                container->context, local->paths,  counters};
+    struct stage_input input = {
+        node->settings,     node->node_id, container->id, container->app->user,
+        container->context, local->paths,  counters,      container->retries.count > 0};
     AUTO_BUF struct buf plan = {0};
     int rc = stage_plan(&input, &plan, err);
     if (rc < 0)
         return rc;
-    struct launcher_request request = {.kind = REQUEST_CONTAINER,
-                                       .container = container->id,
-                                       .memory_mb = container->resource.amount[RESOURCE_MEMORY],
-                                       .vcores = MIN(container->resource.amount[RESOURCE_VCORES], INT32_MAX)};
+    struct launcher_request request = {.kind = REQUEST_CONTAINER, .container = container->id};
+    request_set_size(&request, &container->resource);
     request_set_user(&request, container->app->user);
     container->child = (struct child){.on_sample = on_sample, .on_exit = on_ended};
     rc = child_start(node->launcher, &container->child, request, &plan);
@@ -124,8 +160,9 @@ static void on_localized(struct localization *localization, const char *failure)
         complete(container, CONTAINER_EXIT_CANNOT_LAUNCH, err.text);
     } else {
         container->phase = CONTAINER_RUNNING;
+        container->has_folders = true;
         if (localization->files_cached == 0)
-            drop_context(container);
+            drop_context_unless_needed(container);
         node->on_phase(node->context, container);
     }
 }

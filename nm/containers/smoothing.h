@@ -6,8 +6,11 @@
 
 struct smoothed_usage {
     struct usage usage;
-    int64_t at_ns;   /* Of the last sample that had a say in the rate. Start it at the time of the launch. */
-    uint64_t cpu_ns; /* At that time. */
+    int64_t at_ns;           /* Of the last sample that had a say in the rate, */
+    uint64_t cpu_ns;         /* and its count. */
+    uint64_t earlier_cpu_ns; /* Of the runs before a retry. */
 };
 
+/* Each run's samples count from zero. */
+void usage_begin_run(struct smoothed_usage *smoothed, int64_t now_ns);
 void usage_add_sample(struct smoothed_usage *smoothed, const struct sample *sample);

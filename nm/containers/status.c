@@ -38,6 +38,24 @@ Pb__ContainerStatus *container_status(const struct container *container, bool wi
     return status;
 }
 
+Pb__Container *container_growth(const struct container *container, struct arena *arena)
+{
+    struct parts {
+        Pb__Container container;
+        struct wire_container_id id;
+        Pb__Resource resource;
+    } *parts = ARENA_NEW(arena, struct parts);
+    if (!parts)
+        return NULL;
+    Pb__Container *wire = &parts->container;
+    pb__container__init(wire);
+    wire->id = wire_container_id(&parts->id, container->id);
+    wire->resource =
+        wire_resource(&parts->resource, &container->app->node->settings->types, &container->resource, arena);
+    PB_SET(wire, version, container->version);
+    return wire;
+}
+
 Pb__NMContainerStatus *container_registration(const struct container *container, struct arena *arena)
 {
     struct parts {

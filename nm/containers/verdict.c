@@ -26,7 +26,9 @@ static void explain_memory_kill(const struct ending *ending, struct buf *diagnos
             diagnostics,
             "Container killed because the node ran out of memory. Its peak was %.1f MB, and it had no limit.",
             peak_mb);
-    if (kill->victim_pid)
+    if (kill->by_shrinking)
+        buf_puts(diagnostics, " It held more than that when it was resized.");
+    else if (kill->victim_pid)
         buf_printf(diagnostics, " The victim was process %d (%.15s).", kill->victim_pid, kill->victim_name);
     else
         buf_puts(diagnostics, " Naming the victim process takes BPF.");

@@ -1,5 +1,6 @@
 /* A launch plan holds, in order: the number of folders, and each one's mode and path; the work folder; the
- * log folder; the credentials; the script; and up to its end, pairs of a link's name and its target. */
+ * log folder; the credentials; the script; whether it is a retry; and up to its end, pairs of a link's name
+ * and its target. */
 #include <errno.h>
 
 #include "nm/disk/files.h"
@@ -102,6 +103,7 @@ static int put_plan(const struct stage_input *input, struct folders *folders, st
     plan_put_text(plan, folders->log);
     plan_put_bytes(plan, tokens.data, tokens.len);
     plan_put_bytes(plan, script.data, script.len);
+    plan_put_number(plan, input->is_retry);
     for (size_t i = 0; i < context->n_localresources; i++) {
         plan_put_text(plan, context->localresources[i]->key);
         plan_put_text(plan, input->resource_paths[i]);

@@ -25,6 +25,11 @@ static int make_link(const char *name, const char *target)
     }
     if (dir_fd < 0)
         return dir_fd;
+    /* It replaces a link that "*" brought, or that an earlier run left. */
+    if (symlinkat(target, dir_fd, part) == 0)
+        return 0;
+    if (errno != EEXIST || unlinkat(dir_fd, part, 0) < 0)
+        return -errno;
     return symlinkat(target, dir_fd, part) < 0 ? -errno : 0;
 }
 
@@ -57,13 +62,8 @@ static int make_links(struct cursor *plan, struct error *err)
 {
     while (cursor_left(plan) > 0) {
         const char *name = plan_text(plan), *target = plan_text(plan);
-        int rc = 0;
-        if (strcmp(name, "*") == 0 || text_ends_with(name, "/*")) {
-            rc = link_each(target);
-        } else if ((rc = make_link(name, target)) == -EEXIST && !strchr(name, '/')) {
-            unlink(name); /* A resource that is named wins over one that "*" brought. */
-            rc = make_link(name, target);
-        }
+        int rc = strcmp(name, "*") == 0 || text_ends_with(name, "/*") ? link_each(target)
+                                                                      : make_link(name, target);
         if (rc < 0)
             return error_sys(err, rc, "make the link \"%s\"", name);
     }
@@ -99,8 +99,13 @@ static int stage(struct cursor *plan, struct error *err)
         return rc;
     const char *work = plan_text(plan), *logs = plan_text(plan);
     ProtobufCBinaryData tokens = cursor_delimited(plan), script = cursor_delimited(plan);
+    bool is_retry = cursor_varint(plan);
     if (chdir(work) < 0)
         return error_sys(err, -errno, "enter the work folder %s", work);
+    if (is_retry) {
+        unlink(STAGE_TOKENS);
+        unlink(STAGE_SCRIPT);
+    }
     rc = check_targets(*plan, err) ?: make_links(plan, err);
     if (rc == 0)
         rc = folder_make("tmp", 0710, err);

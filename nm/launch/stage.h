@@ -21,6 +21,7 @@ struct stage_input {
     const Pb__ContainerLaunchContext *context;
     const char *const *resource_paths; /* The cached copy of each of the context's resources. */
     const char *localization_counters;
+    bool is_retry; /* Its folders hold what the last run left. */
 };
 
 /* The daemon's side: writes the job's plan. */

@@ -178,6 +178,14 @@ void child_stop(struct launcher_client *client, const struct child *child)
         log_error("There is no memory to ask the launcher for a stop");
 }
 
+void child_resize(struct launcher_client *client, const struct child *child, const struct resource *size)
+{
+    struct launcher_request request = {.kind = REQUEST_RESIZE, .tag = child->tag};
+    request_set_size(&request, size);
+    if (submit(client, &request) < 0)
+        log_error("There is no memory to ask the launcher for a new size");
+}
+
 void child_signal(struct launcher_client *client, const struct child *child, int signal_number)
 {
     struct launcher_request request = {

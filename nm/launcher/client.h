@@ -26,6 +26,7 @@ const struct launcher_features *launcher_features(const struct launcher_client *
 int child_start(struct launcher_client *client, struct child *child, struct launcher_request request,
                 const struct buf *plan);
 void child_stop(struct launcher_client *client, const struct child *child);
+void child_resize(struct launcher_client *client, const struct child *child, const struct resource *size);
 void child_signal(struct launcher_client *client, const struct child *child, int signal_number);
 
 /* Why a fetch or a removal failed, or NULL. */

@@ -106,7 +106,7 @@ static void stop_task(const struct task *task)
 
 static int obey(struct launcher *self, const struct launcher_request *request, int job_fd, struct error *err)
 {
-    const struct task *task = table_find(&self->by_tag, hash_u64(request->tag), NULL, NULL);
+    struct task *task = table_find(&self->by_tag, hash_u64(request->tag), NULL, NULL);
     bool starts = request_starts_child(request->kind);
     if (request->kind == REQUEST_PREPARE || (starts && task))
         return error_set(err, -EINVAL, "the same request twice");
@@ -117,10 +117,14 @@ static int obey(struct launcher *self, const struct launcher_request *request, i
     }
     if (!task || !task->pid) /* Its exit and this request have crossed. */
         return 0;
-    if (request->kind == REQUEST_STOP)
+    if (request->kind == REQUEST_STOP) {
         stop_task(task);
-    else if (task->is_container)
+    } else if (task->is_container && request->kind == REQUEST_RESIZE) {
+        gauge_resize(&self->meter, &task->gauge, request);
+        self->next_sample_ms = 0; /* Which kills it if it no longer fits. */
+    } else if (task->is_container) {
         sigqueue(task->pid, SUPERVISOR_FORWARD, (union sigval){.sival_int = request->signal_number});
+    }
     return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "bpf/usage_probe.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/table.h"
 
 #define SPLIT_LIFE_NS INT64_C(10000000000)
@@ -62,6 +63,9 @@ void meter_init(struct meter *meter, const struct nm_settings *settings, pid_t d
     }
     if (meter->cgroups && *cgroups_shortfall(meter->cgroups))
         note_fallback(features, "some limits are missing", cgroups_shortfall(meter->cgroups));
+    int64_t cap = settings->cpu.is_capped ? settings->cpu.millicores : 0;
+    if (meter->cgroups && cgroups_cap_cpu(meter->cgroups, cap, &err) < 0)
+        note_fallback(features, "percentage-physical-cpu-limit is not enforced", err.text);
 }
 
 void meter_fini(struct meter *meter)
@@ -81,26 +85,38 @@ void meter_clear_kills(struct meter *meter)
     usage_probe_clear_kills(meter->probe);
 }
 
-/* As in YARN, the node's vcores stand for all of its processors. */
-static int64_t quota_millicores(const struct nm_settings *settings, int64_t vcores)
+static struct cgroup_limits limits_for(const struct nm_settings *settings,
+                                       const struct launcher_request *request)
 {
+    int64_t vcores = MAX(request->vcores, 1); /* With no CPU at all it could not even exit. */
     int64_t node_vcores = settings->capacity.amount[RESOURCE_VCORES];
-    if (!settings->strict_cpu || vcores >= node_vcores)
-        return 0;
-    return MAX(vcores * sysconf(_SC_NPROCESSORS_ONLN) * 1000 / node_vcores, 1);
+    bool has_quota = settings->strict_cpu && vcores < node_vcores;
+    return (struct cgroup_limits){
+        .memory_bytes = settings->limit_memory ? request->memory_mb << 20 : 0,
+        .cpu_quota_millicores = has_quota ? MAX(vcores * settings->cpu.millicores / node_vcores, 1) : 0,
+        .pids = settings->pids_limit,
+        .vcores = vcores,
+    };
+}
+
+void gauge_resize(struct meter *meter, struct gauge *gauge, const struct launcher_request *request)
+{
+    struct cgroup_limits limits = limits_for(meter->settings, request);
+    struct error err;
+    gauge->limit_bytes = (uint64_t)limits.memory_bytes;
+    int rc = meter->cgroups ? group_resize(meter->cgroups, &gauge->group, &limits, &err) : 0;
+    if (rc == -EBUSY) {
+        gauge_sample(meter, gauge);
+        gauge->memory_kill = (struct memory_kill){.happened = true, .by_shrinking = true};
+    } else if (rc < 0) {
+        log_warn("Cannot resize a container: %s", err.text);
+    }
 }
 
 int gauge_init(struct meter *meter, struct gauge *gauge, const struct launcher_request *request,
                struct error *err)
 {
-    const struct nm_settings *settings = meter->settings;
-    int64_t vcores = MAX(request->vcores, 1); /* With no CPU at all it could not even exit. */
-    struct cgroup_limits limits = {
-        .memory_bytes = settings->limit_memory ? request->memory_mb << 20 : 0,
-        .cpu_quota_millicores = quota_millicores(settings, vcores),
-        .pids = settings->pids_limit,
-        .vcores = vcores,
-    };
+    struct cgroup_limits limits = limits_for(meter->settings, request);
     *gauge =
         (struct gauge){.limit_bytes = (uint64_t)limits.memory_bytes, .slot = -1, .sample.tag = request->tag};
     if (!meter->cgroups)

@@ -40,6 +40,8 @@ void meter_clear_kills(struct meter *meter);
 /* Makes the container's cgroup. The caller sets gauge->supervisor once there is one. */
 int gauge_init(struct meter *meter, struct gauge *gauge, const struct launcher_request *request,
                struct error *err);
+/* Sets gauge->memory_kill if the container must end because it holds more than it now may. */
+void gauge_resize(struct meter *meter, struct gauge *gauge, const struct launcher_request *request);
 /* Fails with -EBUSY while the cgroup holds a process, and may then be repeated. */
 int gauge_fini(struct meter *meter, struct gauge *gauge);
 

@@ -31,7 +31,7 @@ int launcher_request_check(const struct launcher_request *request, size_t len, i
     /* Only a memory file has seals, and using one cannot block. */
     if (request_starts_child(request->kind) ? job_fd < 0 || fcntl(job_fd, F_GET_SEALS) < 0 : job_fd >= 0)
         return error_set(err, -EINVAL, "a request with a missing or wrong job file");
-    if (request->kind == REQUEST_CONTAINER && !is_container(request))
+    if ((request->kind == REQUEST_CONTAINER || request->kind == REQUEST_RESIZE) && !is_container(request))
         return error_set(err, -EINVAL, "a container with an impossible id or size");
     if (!memchr(request->user, '\0', sizeof(request->user)) ||
         (*request->user ? !user_name_is_safe(request->user) : request->kind == REQUEST_CONTAINER))

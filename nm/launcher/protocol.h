@@ -10,6 +10,7 @@
 
 #include "common/error.h"
 #include "common/ids.h"
+#include "common/resource.h"
 #include "proto/usage.h"
 
 enum request_kind {
@@ -19,6 +20,7 @@ enum request_kind {
     REQUEST_FETCH,
     REQUEST_REMOVE,
     REQUEST_STOP,
+    REQUEST_RESIZE,
     REQUEST_SIGNAL,
 };
 
@@ -34,6 +36,12 @@ struct launcher_request {
 static inline void request_set_user(struct launcher_request *request, const char *user)
 {
     snprintf(request->user, sizeof(request->user), "%s", user);
+}
+
+static inline void request_set_size(struct launcher_request *request, const struct resource *size)
+{
+    request->memory_mb = size->amount[RESOURCE_MEMORY];
+    request->vcores = MIN(size->amount[RESOURCE_VCORES], INT32_MAX);
 }
 
 static inline bool request_starts_child(uint32_t kind)
@@ -66,7 +74,7 @@ struct sample {
 };
 
 struct memory_kill {
-    bool happened;
+    bool happened, by_shrinking;
     int32_t victim_pid; /* Zero if it is not known. */
     char victim_name[16];
 };

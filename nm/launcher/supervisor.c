@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
@@ -155,10 +156,13 @@ __attribute__((noinline)) static void record_end(const struct supervisor *self, 
     file_create(AT_FDCWD, path, 0600, text, (size_t)len);
 }
 
-static _Noreturn void lead(const struct account *runner, int job_fd, int join_failure)
+static _Noreturn void lead(const struct nm_settings *settings, const struct account *runner, int job_fd,
+                           int join_failure)
 {
     struct error err;
     setsid();
+    if (settings->niceness) /* Like nice(1), it goes on if it may not raise its priority. */
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + (int)settings->niceness);
     if (join_failure < 0)
         error_format(&err, join_failure, true, "join the container's cgroup");
     else if (account_assume(runner, &err) == 0)
@@ -181,7 +185,7 @@ void supervisor_run(const struct nm_settings *settings, const struct launcher_re
     int join_failure = 0;
     self.leader = access ? group_fork(access, &join_failure) : fork();
     if (self.leader == 0)
-        lead(&runner, job_fd, join_failure);
+        lead(settings, &runner, job_fd, join_failure);
     if (self.leader < 0) {
         error_format(&err, -errno, true, "start the container's process");
         job_fail(job_fd, &err);

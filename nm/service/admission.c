@@ -23,6 +23,13 @@ static bool is_this_node(const char *address, const struct endpoint *node)
     return strcmp(address, plain) == 0 || strcmp(address, endpoint_text(node).text) == 0;
 }
 
+const Pb__ContainerTokenIdentifier *container_token_open(const Pb__Token *token, struct arena *arena)
+{
+    const Pb__ContainerTokenIdentifier *identifier =
+        token ? wire_unpack(&pb__container_token_identifier__descriptor, token->identifier, arena) : NULL;
+    return identifier && identifier->containerid ? identifier : NULL;
+}
+
 enum exception container_token_check(const struct admission *admission, const Pb__Token *token,
                                      const Pb__ContainerTokenIdentifier *identifier, struct error *err)
 {
@@ -94,13 +101,6 @@ enum exception launch_context_check(const Pb__ContainerLaunchContext *context, s
     if (context->n_service_data > 0)
         return REFUSE(EXCEPTION_INVALID_AUX_SERVICE, err, "this node lacks the auxiliary service %s",
                       context->service_data[0]->key ?: "");
-    const Pb__ContainerRetryContext *retry = context->container_retry_context;
-    if (retry && retry->retry_policy != PB__CONTAINER_RETRY_POLICY__NEVER_RETRY && retry->max_retries != 0) {
-        const ProtobufCEnumValue *policy = protobuf_c_enum_descriptor_get_value(
-            &pb__container_retry_policy__descriptor, (int)retry->retry_policy);
-        return REFUSE(EXCEPTION_YARN, err, "Heddle lacks the container retry policy %s",
-                      policy ? policy->name : "given");
-    }
     AUTO_ARENA struct arena arena = {0};
     Pb__Credentials *credentials;
     if (credentials_decode(context->tokens, &arena, &credentials, err) < 0)

@@ -15,6 +15,9 @@ struct admission {
     int64_t now_ms;
 };
 
+/* Decodes without verifying. NULL unless it names a container. */
+const Pb__ContainerTokenIdentifier *container_token_open(const Pb__Token *token, struct arena *arena);
+
 /* `identifier` is the decoded identifier of `token`. */
 enum exception container_token_check(const struct admission *admission, const Pb__Token *token,
                                      const Pb__ContainerTokenIdentifier *identifier, struct error *err);

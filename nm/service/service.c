@@ -80,6 +80,16 @@ static void reply(struct rpc_call *call, const ProtobufCMessage *response)
         rpc_reply(call, response);
 }
 
+/* Several responses have these two lists. */
+#define REPLY_WITH_RESULTS(call, response, results)                                                          \
+    do {                                                                                                     \
+        (response).succeeded_requests = (results).succeeded;                                                 \
+        (response).n_succeeded_requests = (results).succeeded_count;                                         \
+        (response).failed_requests = (results).failed;                                                       \
+        (response).n_failed_requests = (results).failed_count;                                               \
+        reply(call, &(response).base);                                                                       \
+    } while (0)
+
 static void add_failure(struct results *results, Pb__ContainerId *id, enum exception exception,
                         const char *text)
 {
@@ -137,11 +147,8 @@ static void on_start(struct rpc_call *call, void *context)
         return;
     for (size_t i = 0; i < request->n_start_container_request; i++) {
         const Pb__StartContainerRequest *one = request->start_container_request[i];
-        const Pb__ContainerTokenIdentifier *token =
-            one->container_token ? wire_unpack(&pb__container_token_identifier__descriptor,
-                                               one->container_token->identifier, &call->arena)
-                                 : NULL;
-        if (!token || !token->containerid) {
+        const Pb__ContainerTokenIdentifier *token = container_token_open(one->container_token, &call->arena);
+        if (!token) {
             rpc_fail(call, EXCEPTION_YARN, "Request %zu to start a container has no container token", i + 1);
             return;
         }
@@ -157,11 +164,41 @@ static void on_start(struct rpc_call *call, void *context)
             results.succeeded[results.succeeded_count++] = token->containerid;
     }
     Pb__StartContainersResponse response = PB__START_CONTAINERS_RESPONSE__INIT;
-    response.succeeded_requests = results.succeeded;
-    response.n_succeeded_requests = results.succeeded_count;
-    response.failed_requests = results.failed;
-    response.n_failed_requests = results.failed_count;
-    reply(call, &response.base);
+    REPLY_WITH_RESULTS(call, response, results);
+}
+
+static void on_update(struct rpc_call *call, void *context)
+{
+    struct service *service = context;
+    const Pb__ContainerUpdateRequest *request = (const void *)call->request;
+    struct results results;
+    const Pb__NMTokenIdentifier *caller = begin(call, request->n_update_container_token, &results);
+    if (!caller)
+        return;
+    struct admission admission = {service->signer, service->keys, &service->node->node_id, caller,
+                                  clock_wall_ms()};
+    for (size_t i = 0; i < request->n_update_container_token; i++) {
+        const Pb__Token *signed_token = request->update_container_token[i];
+        const Pb__ContainerTokenIdentifier *token = container_token_open(signed_token, &call->arena);
+        if (!token) {
+            rpc_fail(call, EXCEPTION_YARN, "Request %zu to resize a container has no container token", i + 1);
+            return;
+        }
+        struct error err;
+        enum exception refusal = container_token_check(&admission, signed_token, token, &err);
+        if (refusal)
+            error_prefix(&err, "Cannot resize %s",
+                         container_id_text(container_id_from_wire(token->containerid)).text);
+        else if (containers_resize(service->node, token, &err) < 0)
+            refusal = EXCEPTION_YARN;
+        if (refusal)
+            add_failure(&results, token->containerid, refusal, err.text);
+        else
+            results.succeeded[results.succeeded_count++] = token->containerid;
+    }
+    keep_key(service, caller);
+    Pb__ContainerUpdateResponse response = PB__CONTAINER_UPDATE_RESPONSE__INIT;
+    REPLY_WITH_RESULTS(call, response, results);
 }
 
 static bool belongs_to(const Pb__NMTokenIdentifier *caller, struct container_id id, struct error *err)
@@ -201,11 +238,7 @@ static void on_stop(struct rpc_call *call, void *context)
             add_failure(&results, request->container_id[i], EXCEPTION_YARN, err.text);
     }
     Pb__StopContainersResponse response = PB__STOP_CONTAINERS_RESPONSE__INIT;
-    response.succeeded_requests = results.succeeded;
-    response.n_succeeded_requests = results.succeeded_count;
-    response.failed_requests = results.failed;
-    response.n_failed_requests = results.failed_count;
-    reply(call, &response.base);
+    REPLY_WITH_RESULTS(call, response, results);
 }
 
 static void on_statuses(struct rpc_call *call, void *context)
@@ -259,6 +292,8 @@ static const struct rpc_method container_methods[] = {
     {"startContainers", &pb__start_containers_request__descriptor, on_start, 0},
     {"stopContainers", &pb__stop_containers_request__descriptor, on_stop, 0},
     {"getContainerStatuses", &pb__get_container_statuses_request__descriptor, on_statuses, 0},
+    {"updateContainer", &pb__container_update_request__descriptor, on_update, 0},
+    {"increaseContainersResource", &pb__container_update_request__descriptor, on_update, 0},
     {"signalToContainer", &pb__signal_container_request__descriptor, on_signal, 0},
 };
 

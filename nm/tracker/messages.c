@@ -34,8 +34,7 @@ ProtobufCBinaryData registration_encode(const struct containers *node, const Pb_
     const struct nm_settings *settings = node->settings;
     struct wire_status status;
     Pb__Resource capacity, physical;
-    struct resource machine =
-        resource_of(sysconf(_SC_PHYS_PAGES) * getpagesize() >> 20, sysconf(_SC_NPROCESSORS_ONLN));
+    struct resource machine = resource_of(machine_memory_mb(), sysconf(_SC_NPROCESSORS_ONLN));
     Pb__RegisterNodeManagerRequest request = PB__REGISTER_NODE_MANAGER_REQUEST__INIT;
     request.nodestatus = wire_status(&status, node, 0);
     request.node_id = &status.node_id;
@@ -115,8 +114,13 @@ ProtobufCBinaryData heartbeat_encode(const struct heartbeat *heartbeat, struct a
     request.last_known_nm_token_master_key = wire_key(&nm_key, &heartbeat->keys->nm_tokens.current);
     Pb__NodeStatus *status = request.node_status = wire_status(&wire, node, heartbeat->response_id);
     status->containersstatuses = ARENA_ARRAY(arena, Pb__ContainerStatus *, node->by_id.count + 1);
+    status->increased_containers = ARENA_ARRAY(arena, Pb__Container *, node->by_id.count + 1);
     if (arena->failed)
         return (ProtobufCBinaryData){0};
+    LIST_EACH(container, heartbeat->news, struct container, news_link)
+        if (container->has_grown && container->phase != CONTAINER_COMPLETE)
+            status->increased_containers[status->n_increased_containers++] =
+                container_growth(container, arena);
     AUTO_BUF struct buf usage = {0};
     if (heartbeat->changes_only)
         add_changes(heartbeat, status, &usage, arena);

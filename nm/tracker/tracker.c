@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "io/rpc_client.h"
+#include "nm/service/admission.h"
 #include "nm/tracker/messages.h"
 #include "proto/convert.h"
 #include "proto/protocols.h"
@@ -96,6 +97,17 @@ static void on_registered(void *context, const struct rpc_result *result)
     tracker->options.on_registered(tracker->options.context);
 }
 
+static void resize(struct containers *node, const Pb__Container *update)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const Pb__ContainerTokenIdentifier *token = container_token_open(update->container_token, &arena);
+    struct error err;
+    int rc =
+        token ? containers_resize(node, token, &err) : error_set(&err, -EINVAL, "it has no container token");
+    if (rc < 0 && rc != -EALREADY && rc != -ESRCH)
+        log_warn("A new size from the ResourceManager is not applied: %s", err.text);
+}
+
 static void obey(struct tracker *tracker, const Pb__NodeHeartbeatResponse *response)
 {
     static const struct stop by_rm = {CONTAINER_EXIT_STOPPED_BY_RM,
@@ -111,6 +123,8 @@ static void obey(struct tracker *tracker, const Pb__NodeHeartbeatResponse *respo
         if (container && container->is_reported)
             container->is_acknowledged = true;
     }
+    for (size_t i = 0; i < response->n_containers_to_update; i++)
+        resize(node, response->containers_to_update[i]);
     for (size_t i = 0; i < response->n_containers_to_signal; i++)
         containers_signal(node, response->containers_to_signal[i]);
     for (size_t i = 0; i < response->n_containers_to_cleanup; i++)
@@ -151,9 +165,11 @@ static void on_heartbeat(void *context, const struct rpc_result *result)
     }
     tracker->response_id = response->response_id;
     for (struct container *container;
-         (container = LIST_POP_ITEM(&tracker->told, struct container, news_link));)
+         (container = LIST_POP_ITEM(&tracker->told, struct container, news_link));) {
+        container->has_grown = false;
         if (container->phase == CONTAINER_COMPLETE)
             container_reported(container);
+    }
     obey(tracker, response);
     int64_t interval_ms = response->nextheartbeatinterval > 0
                               ? MIN(response->nextheartbeatinterval, INT32_MAX)
