@@ -15,8 +15,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config clang llvm bpftool protobuf-c-compiler libprotobuf-c-dev \
-	liburing-dev libbpf-dev libcgroup-dev libxml2-dev libjansson-dev libssl-dev libarchive-dev libpcre2-dev
-LIBRARIES := libprotobuf-c liburing libbpf libcgroup libxml-2.0 jansson libcrypto libarchive libpcre2-8
+	liburing-dev libbpf-dev libcgroup-dev libxml2-dev libjansson-dev libssl-dev libarchive-dev libpcre2-dev \
+	libelf-dev systemtap-sdt-dev
+LIBRARIES := libprotobuf-c liburing libbpf libcgroup libxml-2.0 jansson libcrypto libarchive libpcre2-8 libelf
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
@@ -43,7 +44,7 @@ SCHEMA_HEADERS := $(SCHEMAS:%.proto=$(BUILD)/gen/%.pb-c.h)
 .PHONY: all clean demo help
 all: $(PROGRAMS) ## Build heddle, heddle-rm and heddle-nm
 
-$(BUILD)/bin/heddle: $(BUILD)/obj/tools/main.o $(call libraries,tools io proto common)
+$(BUILD)/bin/heddle: $(BUILD)/obj/tools/main.o $(call libraries,tools bpf scheduler io proto common)
 $(BUILD)/bin/heddle-rm: $(BUILD)/obj/rm/main.o $(call libraries,rm scheduler io proto common)
 $(BUILD)/bin/heddle-nm: $(BUILD)/obj/nm/main.o $(call libraries,nm bpf io proto common)
 $(PROGRAMS):

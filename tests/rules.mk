@@ -46,7 +46,7 @@ uses_scheduler := scheduler common
 uses_io := io proto common
 uses_rm := rm scheduler io proto common
 uses_nm := nm bpf io proto common
-uses_tools := tools io proto common
+uses_tools := tools bpf scheduler io proto common
 uses = $(or $(uses_$(firstword $(subst _, ,$(notdir $(1))))),proto common)
 $(foreach test,$(UNIT_TESTS),$(eval \
 	$(test): $(test:$(BUILD)/%=$(BUILD)/obj/%.o) $(call libraries,support $(call uses,$(test)))))

@@ -173,6 +173,7 @@ def test_a_neighbours_memory_kill_and_cgroup_are_its_own(node):
     settings = {
         "yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage": "true",
         "yarn.nodemanager.resource.cpu-vcores": 4 * os.cpu_count(),
+        "yarn.nodemanager.resource.count-logical-processors-as-cores": "true",
     }
     with node.sleeper() as (container, _), Node(settings) as strict:
         assert strict.cgroups and not set(strict.cgroups) & set(node.cgroups)
@@ -181,3 +182,40 @@ def test_a_neighbours_memory_kill_and_cgroup_are_its_own(node):
             assert read(cgroup_of(pid, "cpu"), "cpu.max", "cpu.cfs_quota_us").split()[0] == "25000"
         assert node.statuses(container).status[0].state == pb.C_RUNNING
     assert node.wait(container).exit_status == -105
+
+
+def test_a_resized_container_is_held_to_its_new_size(node):
+    go = node.dir / "go"
+    script = f"echo ready; until [ -e {go} ]; do sleep 0.02; done; {HOLD.format(100)}"
+    container = node.start(script, memory_mb=32)
+    node.lines(container)
+    assert node.resize(container, 1, memory_mb=256).succeeded_requests == [container]
+    go.touch()
+    wait_for(lambda: node.usage(container).memory_bytes > 100 * MIB, "it to pass its old limit")
+    assert node.statuses(container).status[0].state == pb.C_RUNNING
+    assert node.resize(container, 2, memory_mb=48).succeeded_requests == [container]
+    status = node.wait(container)
+    assert status.exit_status == -104
+    assert "limit of 48 MB" in status.diagnostics
+
+
+@needs_root
+def test_cpu_limits_follow_the_nodes_share_and_each_resize():
+    settings = {
+        "yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage": "true",
+        "yarn.nodemanager.resource.count-logical-processors-as-cores": "true",
+        "yarn.nodemanager.resource.percentage-physical-cpu-limit": 40,
+        "yarn.nodemanager.resource.cpu-vcores": 4,
+    }
+    with Node(settings) as node, node.sleeper() as (container, pid):
+        cpu, all_us = cgroup_of(pid, "cpu"), 40_000 * os.cpu_count()
+
+        def quota(folder):
+            return read(folder, "cpu.max", "cpu.cfs_quota_us").split()[0]
+
+        assert (quota(cpu.parent), quota(cpu)) == (str(all_us), str(all_us // 4))
+        node.resize(container, 1, vcores=2)
+        wait_for(lambda: quota(cpu) == str(all_us // 2), "half of the node's quota")
+        assert read(cpu, "cpu.weight", "cpu.shares") in ("200", "2048")
+        node.resize(container, 2, vcores=4)
+        wait_for(lambda: quota(cpu) in ("max", "-1"), "the quota to be lifted")

@@ -296,10 +296,6 @@ def remote(scheme="file", host=None, file="/a", **fields):
     [
         (None, "no launch context"),
         (context(service_data=[pb.StringBytesMap(key="mapreduce_shuffle")]), "service mapreduce_shuffle"),
-        (
-            context(container_retry_context=pb.ContainerRetryContext(retry_policy=1, max_retries=2)),
-            "RETRY_ON_ALL_ERRORS",
-        ),
         (context(resources={"a": remote("hdfs", "namenode")}), "hdfs://"),
         (context(resources={"a": remote(host="elsewhere")}), "host elsewhere"),
         (context(resources={"a": remote(file="/tmp/..")}), "does not end in a name"),

@@ -369,6 +369,12 @@ class Node:
         request = pb.StopContainersRequest(container_id=[container])
         return self.call("stopContainers", request, pb.StopContainersResponse, self.nm_token(app))
 
+    def resize(self, container: Any, version: int, method: str = "updateContainer", **fields: Any) -> Any:
+        request = pb.ContainerUpdateRequest(
+            update_container_token=[self.container_token(container, version=version, **fields)]
+        )
+        return self.call(method, request, pb.ContainerUpdateResponse, self.nm_token())
+
     def statuses(self, container: Any, app: int = 1) -> Any:
         request = pb.GetContainerStatusesRequest(container_id=[container])
         return self.call("getContainerStatuses", request, pb.GetContainerStatusesResponse, self.nm_token(app))
