@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support import hdfs as stock_hdfs
-from tests.support import network, stock
+from tests.support import jobs, network, stock
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -36,3 +36,9 @@ def hdfs(tmp_path_factory):
 def history_server(hdfs, tmp_path_factory):
     with stock.history_server(tmp_path_factory.mktemp("history"), hdfs.settings) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def site(private_network, hdfs, history_server, tmp_path_factory):
+    """A folder of settings for a cluster whose MapReduce jobs use both servers, and start quickly."""
+    return jobs.write_site(tmp_path_factory.mktemp("site"), hdfs, history_server, jobs.QUICK_MAPREDUCE)

@@ -82,7 +82,7 @@ def java_home() -> Path:
 def jars(version: str = REFERENCE) -> list[Path]:
     """The client of that version. The reference version also holds the daemons."""
     if version == RELEASE:
-        return sorted(hadoop_home().glob("share/hadoop/*/*.jar"))
+        return sorted(hadoop_home().glob("share/hadoop/**/*.jar"))
     folders = (f"hadoop-{version}", "hadoop-logging")
     return [jar for folder in folders for jar in sorted(_cached(folder).glob("*.jar"))]
 
@@ -182,23 +182,23 @@ class Daemon:
         return host, int(port)
 
 
-def free_addresses(*keys: str) -> dict[str, str]:
+def free_addresses(*keys: str, host: str = _LOOPBACK) -> dict[str, str]:
     """A free loopback port for each key. All are held until the last is chosen, so they differ."""
     addresses = {}
     with contextlib.ExitStack() as held:
         for key in keys:
-            listener = held.enter_context(socket.create_server((_LOOPBACK, 0)))
-            addresses[key] = f"{_LOOPBACK}:{listener.getsockname()[1]}"
+            listener = held.enter_context(socket.create_server((host, 0)))
+            addresses[key] = f"{host}:{listener.getsockname()[1]}"
     return addresses
 
 
-def _wait_for_lines(process: subprocess.Popen[bytes], log: Path, lines: Sequence[str]) -> None:
+def wait_for_lines(process: subprocess.Popen[bytes], log: Path, lines: Sequence[str]) -> None:
     deadline = time.monotonic() + _START_TIMEOUT_S
     while True:
         exited = process.poll() is not None
         text = log.read_text(errors="replace")
         if exited or time.monotonic() > deadline:
-            raise RuntimeError(f"a stock daemon did not start; {log} ends:\n{text[-4000:]}")
+            raise RuntimeError(f"a daemon did not start; {log} ends:\n{text[-4000:]}")
         if all(line in text for line in lines):
             return
         time.sleep(0.1)
@@ -229,7 +229,7 @@ def daemon(
             env={**os.environ, "JAVA_HOME": str(java_home()), **(env or {})},
         )
     try:
-        _wait_for_lines(process, log, ready_lines)
+        wait_for_lines(process, log, ready_lines)
         yield Daemon(process.pid, conf_dir, log)
     finally:
         process.terminate()
@@ -271,6 +271,13 @@ def resource_manager(
     queues = {key: site[key] for key in site if key.startswith("yarn.scheduler.capacity.")}
     write_site(directory / "conf" / "yarn-site.xml", site)
     write_site(directory / "conf" / "capacity-scheduler.xml", {**_ONE_QUEUE, **queues})
+    return run_resource_manager(directory, jvm_flags=jvm_flags, prefix=prefix)
+
+
+def run_resource_manager(
+    directory: Path, *, jvm_flags: Sequence[str] = (), prefix: Sequence[str] = ()
+) -> contextlib.AbstractContextManager[Daemon]:
+    """Like resource_manager, with the files that `directory`/conf already holds."""
     return daemon(
         "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager",
         directory,
@@ -314,6 +321,18 @@ def node_manager(
         **(settings or {}),
     }
     write_site(directory / "conf" / "yarn-site.xml", site)
+    return run_node_manager(directory, jvm_flags=jvm_flags, prefix=prefix, version=version, env=env)
+
+
+def run_node_manager(
+    directory: Path,
+    *,
+    jvm_flags: Sequence[str] = (),
+    prefix: Sequence[str] = (),
+    version: str = REFERENCE,
+    env: Mapping[str, str] | None = None,
+) -> contextlib.AbstractContextManager[Daemon]:
+    """Like node_manager, with the files that `directory`/conf already holds."""
     return daemon(
         "org.apache.hadoop.yarn.server.nodemanager.NodeManager",
         directory,
