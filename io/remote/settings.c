@@ -195,6 +195,10 @@ static int read_services(struct reading *r)
     rc = rc ?: read_own_key(r, OWN_ADDRESS_KEY, &usual) ?: list_of(r, "dfs.nameservices", &ids);
     if (rc < 0)
         return rc;
+    const char **kept = ARENA_ARRAY(&r->settings->arena, const char *, words_count(ids) + 1);
+    for (size_t i = 0; kept && ids[i]; i++)
+        kept[i] = arena_strdup(&r->settings->arena, ids[i]);
+    r->settings->name_service_ids = kept;
     if (words_have(ids, usual.host))
         usual = (struct endpoint){0};
     for (; rc == 0 && *ids; ids++)

@@ -7,8 +7,9 @@
 struct remote_settings {
     struct remote_url default_fs; /* fs.defaultFS */
     struct name_service *services;
-    int64_t stall_ms;    /* How long a server may make no progress. */
-    const char *ca_file; /* NULL for the system's authorities. */
+    const char *const *name_service_ids; /* dfs.nameservices, ending with NULL. */
+    int64_t stall_ms;                    /* How long a server may make no progress. */
+    const char *ca_file;                 /* NULL for the system's authorities. */
     struct arena arena;
 };
 
