@@ -6,6 +6,7 @@
 
 /* Field numbers, as in tracker.proto and records.proto. */
 enum { REQUEST_STATUS = 1, REQUEST_CONTAINER_KEY = 2, REQUEST_NM_KEY = 3, REQUEST_LABELS = 4 };
+enum { REQUEST_LOG_REPORT = 5 };
 enum { KEY_ID = 1 };
 enum { STATUS_NODE = 1, STATUS_RESPONSE_ID = 2, STATUS_CONTAINER = 3, STATUS_HEALTH = 4 };
 enum { STATUS_CHANGES_ONLY = 1000, STATUS_PACKED_USAGE = 1001 };
@@ -149,7 +150,7 @@ struct heartbeat_scan heartbeat_scan(ProtobufCBinaryData request)
             scan.container_key_id = scan_key_id(reader_over(only_once(&r), &scan));
         else if (r.field.number == REQUEST_NM_KEY)
             scan.nm_key_id = scan_key_id(reader_over(only_once(&r), &scan));
-        else if (r.field.number == REQUEST_LABELS)
+        else if (r.field.number == REQUEST_LABELS || r.field.number == REQUEST_LOG_REPORT)
             scan.has_news = true;
     }
     return scan;

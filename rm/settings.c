@@ -93,12 +93,22 @@ static int read_scheduling(struct config *config, struct settings *s, struct err
     return rc;
 }
 
+static int read_aggregation(struct config *config, struct settings *s, struct error *err)
+{
+    int rc = config_bool(config, "yarn.log-aggregation-enable", false, &s->aggregates_logs, err)
+                 ?: config_int(config, "yarn.log-aggregation-status.time-out.ms", 0, INT64_MIN, INT64_MAX,
+                               &s->aggregation_timeout_ms, err);
+    if (s->aggregation_timeout_ms <= 0)
+        s->aggregation_timeout_ms = 600000;
+    return rc;
+}
+
 int settings_read(struct config *config, struct settings *settings, struct error *err)
 {
     *settings = (struct settings){0};
     int rc = resource_types_from_config(config, &settings->types, err);
     if (rc == 0)
-        rc = read_labels(config, settings, err);
+        rc = read_labels(config, settings, err) ?: read_aggregation(config, settings, err);
     if (rc == 0)
         rc = read_limits_and_times(config, settings, err);
     return rc == 0 ? read_scheduling(config, settings, err) : rc;

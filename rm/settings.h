@@ -21,6 +21,9 @@ struct settings {
     int64_t settling_ms; /* After the start, the largest node may not have registered yet. */
     int64_t key_roll_s[KEY_KIND_COUNT];
 
+    bool aggregates_logs;
+    int64_t aggregation_timeout_ms;
+
     int64_t default_attempts, max_attempts;
     int64_t max_tags, max_tag_bytes;
     int64_t diagnostics_kib;

@@ -79,6 +79,7 @@ void app_free(struct core *core, struct app *app)
     list_remove(&app->in_core);
     list_remove(&app->in_finished);
     history_forget(core, app);
+    aggregation_fini(&app->aggregation);
     run_free(core, app->run);
     for (int32_t i = 0; i < app->attempt_count; i++) {
         free(app->attempts[i].host);

@@ -10,6 +10,7 @@
 #include "proto/convert.h"
 #include "proto/usage.h"
 #include "rm/core.h"
+#include "rm/core/aggregation.h"
 #include "rm/world/topology.h"
 #include "scheduler/scheduler.h"
 
@@ -182,6 +183,7 @@ struct app {
     size_t tag_count;
     char *label, *am_label; /* NULL if there is none. */
     struct app_acls *acls;  /* NULL if it gave none, or they are off. */
+    struct aggregation aggregation;
 
     struct list history;   /* Of finished_container.in_app. */
     struct table stopping; /* Those of them whose last measurement is still to come. */

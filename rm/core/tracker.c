@@ -40,6 +40,8 @@ static void read_report(struct core *core, struct node *node, const struct repor
 {
     struct container *container = container_on(core, node, report->id);
     if (container) {
+        if (container->state != CONTAINER_RUNNING)
+            aggregation_expect(core, container_app(container), node);
         container_running(container);
         container->is_listed = true;
         container_measured(core, container, &report->usage);
@@ -370,6 +372,7 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
             demand_resync(reply, "The ResourceManager was out of memory");
             return;
         }
+        aggregation_read(core, node, in);
         drop_repeats(&node->directives);
         buf_fini(&node->sent_directives);
         node->sent_directives = node->directives;

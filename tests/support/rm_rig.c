@@ -276,6 +276,8 @@ Pb__NodeHeartbeatResponse *rm_beat_lost(struct fake_node *node)
     request.node_status = node->status;
     request.last_known_container_token_master_key = node->container_key;
     request.last_known_nm_token_master_key = node->nm_key;
+    request.log_aggregation_reports_for_apps = &node->log_report;
+    request.n_log_aggregation_reports_for_apps = node->log_report != NULL;
     struct heartbeat_scan scan = heartbeat_scan(wire_pack(&request.base, &rm.arena));
     rm.was_quiet = node->mailbox && mailbox_answer(node->mailbox, core_bulletin(rm.core), &scan, rm.now.ms);
     if (!rm.was_quiet)

@@ -98,6 +98,7 @@ struct fake_node {
     Pb__RegisterNodeManagerRequest *registration;
     Pb__NodeStatus *status;
     Pb__MasterKey *container_key, *nm_key;
+    Pb__LogAggregationReport *log_report; /* Or NULL. */
     struct mailbox *mailbox;
     bool is_dead;
 };

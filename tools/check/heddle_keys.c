@@ -33,6 +33,8 @@ const struct heddle_key heddle_keys[] = {
     {"yarn.nm.liveness-monitor.expiry-interval-ms", KEY_WHOLE, NULL},
     {"yarn.node-labels.configuration-type", KEY_TEXT, NULL},
     {"yarn.node-labels.enabled", KEY_BOOL, NULL},
+    {"yarn.log-aggregation-enable", KEY_BOOL, NULL},
+    {"yarn.log-aggregation-status.time-out.ms", KEY_WHOLE, NULL},
     {"yarn.nodemanager.address", KEY_TEXT, NULL},
     {"yarn.nodemanager.admin-env", KEY_TEXT, NULL},
     {"yarn.nodemanager.bind-host", KEY_TEXT, NULL},

@@ -170,7 +170,7 @@ Pb__ApplicationReport *report_app(const struct core *core, struct call *call, co
     PB_SET(report, launchtime, app->launch_ms);
     PB_SET(report, finishtime, app->finish_ms);
     PB_SET(report, unmanaged_application, app->is_unmanaged);
-    PB_SET(report, log_aggregation_status, PB__LOG_AGGREGATION_STATUS__LOG_DISABLED);
+    PB_SET(report, log_aggregation_status, aggregation_status(core, app));
     for (size_t i = 0; i < app->tag_count; i++)
         PB_APPEND(report, applicationtags, arena_strdup(arena, app->tags[i]));
     PB_APPEND(report, apptimeouts, report_lifetime(core, arena, app));
