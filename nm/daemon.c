@@ -120,7 +120,7 @@ static int start(struct daemon *self, int launcher_fd, struct error *err)
         return rc;
     announce_features(self);
     node->remover = remover_new(node->loop, node->launcher, node->settings->removals);
-    node->cache = cache_new(node->settings, node->launcher, node->remover);
+    node->cache = cache_new(node->loop, node->settings, node->launcher, node->remover);
     self->tracker = tracker_new(
         &(struct tracker_options){node, &self->keys, &self->features, on_registered, on_expelled, self});
     if (!node->remover || !node->cache || !self->tracker)

@@ -125,9 +125,6 @@ static int read_numbers(struct config *config, struct nm_settings *settings, str
         {NM "log.retain-seconds", 10800, 0, INT32_MAX, &settings->log_retain_s},
         {NM "delete.debug-delay-sec", 0, -1, INT32_MAX, &settings->delete_delay_s},
         {NM "delete.thread-count", 4, 1, 1024, &settings->removals},
-        {NM "localizer.cache.target-size-mb", 10240, 0, INT32_MAX, &settings->cache_target_mb},
-        {NM "localizer.fetch.thread-count", 4, 1, 1024, &settings->public_fetches},
-        {NM "localizer.client.thread-count", 5, 1, 1024, &settings->private_fetches},
         {NM "container.stderr.tail.bytes", STDERR_TAIL_MAX_BYTES, 0, INT32_MAX, &settings->stderr_tail_bytes},
     };
     int rc = 0;
@@ -204,6 +201,10 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
     if (rc == 0)
         rc = read_folders(config, NM "log-dirs", "${yarn.log.dir}/userlogs", arena, &settings->log_dirs, err);
     if (rc == 0)
+        rc = localize_settings_read(config, arena, &settings->localize, err);
+    if (rc == 0)
+        rc = remote_settings_read(config, conf_dir, &settings->remote, err);
+    if (rc == 0)
         rc = launch_settings_read(config, conf_dir ? absolute_folder(conf_dir, arena) : NULL, arena,
                                   &settings->launch, err);
     return rc;
@@ -212,5 +213,6 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
 void nm_settings_fini(struct nm_settings *settings)
 {
     access_fini(&settings->access);
+    remote_settings_fini(&settings->remote);
     arena_fini(&settings->arena);
 }

@@ -5,8 +5,10 @@
 #include "common/access.h"
 #include "common/endpoint.h"
 #include "common/resource.h"
+#include "io/remote/settings.h"
 #include "io/rpc_server.h"
 #include "nm/capacity.h"
+#include "nm/localize/settings.h"
 #include "nm/users/policy.h"
 #include "proto/usage.h"
 
@@ -53,8 +55,9 @@ struct nm_settings {
 
     struct folder_set local_dirs, log_dirs;
     int64_t log_retain_s, delete_delay_s;
-    int64_t cache_target_mb;
-    int64_t public_fetches, private_fetches, removals; /* How many processes of each kind run at once. */
+    int64_t removals; /* How many of their processes run at once. */
+    struct localize_settings localize;
+    struct remote_settings remote;
     int64_t stderr_tail_bytes;
     struct launch_settings launch;
 

@@ -22,12 +22,12 @@ static int take_identity(const struct nm_settings *settings, const struct launch
     return runner_prepare(settings, request, arena, &runner, err) ?: account_assume(&runner, err);
 }
 
-static int work(const struct nm_settings *settings, uint32_t kind, struct cursor *plan,
+static int work(const struct nm_settings *settings, uint32_t kind, int job_fd, struct cursor *plan,
                 struct job_outcome *outcome, struct error *err)
 {
     switch (kind) {
     case REQUEST_FETCH:
-        return fetch_run(plan, &outcome->bytes, err);
+        return fetch_run(settings, job_fd, plan, &outcome->bytes, err);
     default:
         return removal_run(settings, plan, err);
     }
@@ -48,7 +48,7 @@ void errand_run(const struct nm_settings *settings, const struct launcher_reques
     if (getppid() != launcher)
         _exit(EXIT_FAILURE);
     if (job_take_plan(job_fd, &arena, &plan, &err) < 0 ||
-        work(settings, request->kind, &plan, &outcome, &err) < 0)
+        work(settings, request->kind, job_fd, &plan, &outcome, &err) < 0)
         job_fail(job_fd, &err);
     job_write_outcome(job_fd, &outcome);
     _exit(EXIT_SUCCESS);

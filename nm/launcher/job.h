@@ -8,6 +8,7 @@
 #include "common/arena.h"
 #include "common/buf.h"
 #include "common/error.h"
+#include "nm/localize/progress.h"
 #include "proto/cursor.h"
 
 enum { JOB_TEXT_BYTES = 10000 };
@@ -17,6 +18,7 @@ struct job_outcome {
     int32_t code;        /* Zero or a negative errno. */
     int32_t ended_alone; /* A container's leader exited before anybody asked it to stop. */
     uint64_t bytes;      /* The size of what was fetched. */
+    struct fetch_progress progress;
     char text[JOB_TEXT_BYTES];
 };
 

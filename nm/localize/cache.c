@@ -100,7 +100,7 @@ static void discard(struct entry *entry)
 
 static void evict(struct cache *cache)
 {
-    uint64_t target_bytes = (uint64_t)cache->settings->cache_target_mb << 20;
+    uint64_t target_bytes = (uint64_t)cache->settings->localize.target_mb << 20;
     LIST_EACH(entry, &cache->idle, struct entry, link) {
         if (cache->shared_bytes <= target_bytes && cache->idle_count <= MAX_IDLE_ENTRIES)
             break;
@@ -330,8 +330,8 @@ bool cache_forget_app(struct cache *cache, struct app_id app)
     return is_quiet;
 }
 
-struct cache *cache_new(const struct nm_settings *settings, struct launcher_client *launcher,
-                        struct remover *remover)
+struct cache *cache_new(UNUSED struct loop *loop, const struct nm_settings *settings,
+                        struct launcher_client *launcher, struct remover *remover)
 {
     struct cache *cache = malloc(sizeof(*cache));
     if (cache)
@@ -339,8 +339,8 @@ struct cache *cache_new(const struct nm_settings *settings, struct launcher_clie
                                 .launcher = launcher,
                                 .remover = remover,
                                 .next_number = FIRST_ENTRY_NUMBER,
-                                .public_lane.vacant = settings->public_fetches,
-                                .private_lane.vacant = settings->private_fetches};
+                                .public_lane.vacant = settings->localize.public_slots,
+                                .private_lane.vacant = settings->localize.private_slots};
     return cache;
 }
 

@@ -20,8 +20,8 @@ struct localization {
 };
 
 /* NULL without memory. */
-struct cache *cache_new(const struct nm_settings *settings, struct launcher_client *launcher,
-                        struct remover *remover);
+struct cache *cache_new(struct loop *loop, const struct nm_settings *settings,
+                        struct launcher_client *launcher, struct remover *remover);
 /* Free the launcher client first. Leaves the files. Accepts NULL. */
 void cache_free(struct cache *cache);
 

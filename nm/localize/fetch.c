@@ -102,7 +102,8 @@ static int fill(struct fetch *fetch, int fd, const char *unfinished, struct erro
     return rc;
 }
 
-int fetch_run(struct cursor *plan, uint64_t *bytes, struct error *err)
+int fetch_run(UNUSED const struct nm_settings *settings, UNUSED int job_fd, struct cursor *plan,
+              uint64_t *bytes, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     const char *entry = plan_text(plan);

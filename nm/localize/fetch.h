@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "nm/launcher/job.h"
+#include "nm/settings.h"
 #include "proto/records.pb-c.h"
 
 /* The entry is built under this suffix, and renamed when it is whole. */
@@ -18,7 +19,8 @@ void fetch_copy_name(const Pb__LocalResource *resource, char name[NAME_MAX + 1])
 /* The daemon's side. `entry` is the folder to make. */
 void fetch_plan(const Pb__LocalResource *resource, const char *entry, struct buf *plan);
 /* The child's side. It changes the process's current folder. */
-int fetch_run(struct cursor *plan, uint64_t *bytes, struct error *err);
+int fetch_run(const struct nm_settings *settings, int job_fd, struct cursor *plan, uint64_t *bytes,
+              struct error *err);
 
 /* Between fetch.c and the files that do its steps. */
 struct fetch {

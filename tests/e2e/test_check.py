@@ -177,3 +177,17 @@ def test_the_table_has_the_keys_that_the_sources_read():
     missing = {key: file for key, file in read.items() if key not in listed}
     assert not missing, f"add these to {source_keys.TABLE}: {missing}"
     assert not listed - set(read), f"no source reads these keys of {source_keys.TABLE}"
+
+
+def test_an_hdfs_with_no_http_address_is_reported(tmp_path):
+    write(tmp_path / "core-site.xml", {"fs.defaultFS": "hdfs://namenode:8020"})
+    problem = only_problem(check(tmp_path))
+    assert (problem["severity"], problem["line"]) == ("warning", 2)
+    assert "dfs.namenode.http-address" in problem["message"]
+    assert "heddle.hdfs.http-address.namenode" in problem["message"]
+    write(tmp_path / "hdfs-site.xml", {"dfs.namenode.http-address": "0.0.0.0:9870"})
+    assert check(tmp_path)["problems"] == []
+    write(tmp_path / "hdfs-site.xml", {"dfs.namenode.http-address": "a:1", "dfs.nameservices": "other"})
+    assert '"other" is not known' in only_problem(check(tmp_path))["message"]
+    write(tmp_path / "hdfs-site.xml", {"dfs.namenode.http-address": "a:b"})
+    assert only_problem(check(tmp_path))["stops_heddle"]

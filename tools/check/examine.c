@@ -6,6 +6,7 @@
 
 #include "common/queues/words.h"
 #include "common/xml.h"
+#include "tools/check/file_systems.h"
 #include "tools/check/site.h"
 
 #define CAPACITY_PREFIX "yarn.scheduler.capacity."
@@ -42,6 +43,7 @@ static int examine_directory(const char *dir, struct config *site, struct proble
         !config_next(site, &(size_t){0}, &(struct config_item){0}))
         problems_add(problems, SEVERITY_WARNING, dir, 0,
                      "it has no site file with a key, and no scheduler file");
+    file_systems_check(site, dir, true, problems);
     site_check(site, problems);
     return 0;
 }
@@ -108,6 +110,7 @@ static int examine_file(const char *path, struct config *site, struct problems *
     struct queue_tree *implied = NULL;
     int rc = queue_tree_examine(site, &(struct queue_files){.site_only = true}, problems, &implied);
     queue_tree_free(implied);
+    file_systems_check(site, path, false, problems);
     site_check(site, problems);
     return rc;
 }
