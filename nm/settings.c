@@ -1,13 +1,13 @@
 #include "nm/settings.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/log.h"
 #include "common/resource_config.h"
 #include "nm/disk/files.h"
+#include "nm/hostname.h"
 #include "nm/launch/environment.h"
 
 #define NM "yarn.nodemanager."
@@ -43,21 +43,6 @@ static int read_security(struct config *config, const char *conf_dir, struct nm_
                                    err);
 }
 
-/* Others cannot connect to a wildcard address, so the node then goes by the host's name. */
-static int name_the_host(struct endpoint *address, struct error *err)
-{
-    if (strcmp(address->host, "0.0.0.0") != 0 && strcmp(address->host, "::") != 0)
-        return 0;
-    if (gethostname(address->host, sizeof(address->host) - 1) < 0)
-        return error_sys(err, -errno, "get this host's name");
-    struct addrinfo *found, hints = {.ai_flags = AI_CANONNAME};
-    if (getaddrinfo(address->host, NULL, &hints, &found) == 0) {
-        endpoint_set(address, found->ai_canonname, address->port);
-        freeaddrinfo(found);
-    }
-    return 0;
-}
-
 static int read_addresses(struct config *config, struct nm_settings *settings, struct error *err)
 {
     struct endpoint web = {0};
@@ -66,7 +51,7 @@ static int read_addresses(struct config *config, struct nm_settings *settings, s
     if (rc == 0)
         rc = endpoint_apply_bind_host(config, NM "bind-host", &settings->bind_address, err);
     if (rc == 0)
-        rc = name_the_host(&settings->address, err);
+        rc = hostname_make_canonical(&settings->address, err);
     if (rc == 0)
         rc = endpoint_from_config(config, NM "webapp.address", NM "hostname", DEFAULT_HTTP_PORT, &web, err);
     settings->http_port = web.port;

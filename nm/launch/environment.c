@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "nm/disk/files.h"
+#include "nm/launch/inherit.h"
 
 #define WHITELIST_KEY "yarn.nodemanager.env-whitelist"
 #define ADMIN_KEY "yarn.nodemanager.admin-env"
@@ -34,19 +34,6 @@ void variables_put(struct variables *variables, const char *name, const char *va
     *(variable ?: &variables->items[variables->count++]) = (struct variable){name, value};
 }
 
-/* Hadoop's start scripts always give a NodeManager a JAVA_HOME, and jobs count on inheriting it. */
-static const char *java_home_on_path(struct arena *arena)
-{
-    char *rest = arena_strdup(arena, getenv("PATH"));
-    while (rest) {
-        char java[PATH_MAX], real[PATH_MAX];
-        if (path_format(java, "%s/java", strsep(&rest, ":")) == 0 && realpath(java, real) &&
-            text_ends_with(real, "/bin/java"))
-            return arena_printf(arena, "%.*s", (int)(strlen(real) - strlen("/bin/java")), real);
-    }
-    return NULL;
-}
-
 static int read_inherited(struct config *config, const char *conf_dir, struct arena *arena,
                           struct variables *inherited, struct error *err)
 {
@@ -59,10 +46,7 @@ static int read_inherited(struct config *config, const char *conf_dir, struct ar
         count++;
     inherited->items = ARENA_ARRAY(arena, struct variable, count + 1);
     for (size_t i = 0; inherited->items && i < count; i++) {
-        const char *value =
-            conf_dir && strcmp(names[i], "HADOOP_CONF_DIR") == 0 ? conf_dir : getenv(names[i]);
-        if (!value && strcmp(names[i], "JAVA_HOME") == 0)
-            value = java_home_on_path(arena);
+        const char *value = inherit_variable(names[i], conf_dir, arena);
         if (value)
             variables_put(inherited, names[i], value);
     }

@@ -159,6 +159,9 @@ static int apply_defaults(struct site *site, struct error *err)
         {"heddle.nodemanager.user", uid},
         {"yarn.scheduler.minimum-allocation-mb", "128"},
         {"yarn.scheduler.minimum-allocation-vcores", "0"}, /* For the masters of `heddle run`. */
+        {"yarn.nodemanager.env-whitelist", /* Stock's, and the variable in MapReduce's class path. */
+         "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,HADOOP_CONF_DIR,CLASSPATH_PREPEND_DISTCACHE,"
+         "HADOOP_YARN_HOME,HADOOP_HOME,PATH,LANG,TZ,HADOOP_MAPRED_HOME"},
     };
     int rc = default_size(site, "yarn.nodemanager.resource.memory-mb", "8192",
                           "yarn.scheduler.maximum-allocation-mb", err);
@@ -256,6 +259,19 @@ static int note_source(const struct site *site, struct error *err)
                   : error_sys(err, -errno, "--conf %s", site->source);
 }
 
+/* Without this key a MapReduce client runs its job by itself, and never calls the cluster. */
+static int default_mapred_site(const struct folder *folder, struct error *err)
+{
+    static const char name[] = ".conf.new/mapred-site.xml";
+    if (faccessat(folder->fd, name, F_OK, AT_EACCESS) == 0)
+        return 0;
+    return folder_write(folder, name,
+                        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration>\n"
+                        "  <property><name>mapreduce.framework.name</name><value>yarn</value></property>\n"
+                        "</configuration>\n",
+                        0644, err);
+}
+
 static int stage(const struct site *site, struct error *err)
 {
     const struct folder *folder = site->folder;
@@ -269,7 +285,9 @@ static int stage(const struct site *site, struct error *err)
     for (size_t i = 0; rc == 0 && i < SITE_FILE_COUNT; i++)
         if (site->files[i] || i <= YARN_SITE)
             rc = write_file(site, i, err);
-    return rc == 0 && site->source ? copy_conf(folder, site->source, path, err) : rc;
+    if (rc == 0 && site->source)
+        rc = copy_conf(folder, site->source, path, err);
+    return rc < 0 ? rc : default_mapred_site(folder, err);
 }
 
 int site_install(struct site *site, struct error *err)
