@@ -34,6 +34,7 @@ void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
 /* The monotonic time at which this turn's wait ended. */
 int64_t loop_now_ms(const struct loop *loop);
+int64_t loop_now_ns(const struct loop *loop);
 
 /* From any thread: makes the loop call its wake handler, which sees all that the caller wrote before. Wakes
  * may merge. It makes no system call unless the loop is waiting. */

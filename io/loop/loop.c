@@ -84,6 +84,11 @@ int64_t loop_now_ms(const struct loop *loop)
     return loop->now_ns / NS_PER_MS;
 }
 
+int64_t loop_now_ns(const struct loop *loop)
+{
+    return loop->now_ns;
+}
+
 void channel_init(struct channel *channel, const struct channel_type *type, struct loop *loop, int fd)
 {
     *channel = (struct channel){.type = type, .loop = loop, .fd = fd, .wants_input = true};
