@@ -2,11 +2,20 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 
 #include "io/loop/internal.h"
 
 enum { FINISH_PATIENCE_MS = 10000, MAX_UNHURRIED_BYTES = 16 * 1024, MAX_SEND_BYTES = 1 << 30 };
+/* After so much of its files, a stream lets the others have a turn. */
+enum { FILE_BYTES_PER_TURN = 4 << 20 };
+
+struct file_part {
+    int fd;
+    off_t offset;
+    size_t left;
+};
 
 struct stream {
     struct channel channel;
@@ -15,6 +24,8 @@ struct stream {
     struct block *input;    /* What the handler has left. */
     struct block *outgoing; /* Must not move: the kernel may be reading it. */
     struct block *queued;   /* Follows `outgoing`. */
+    struct file_part file;  /* Follows `queued`. */
+    size_t file_bytes_in_turn;
     int error;
     bool paused, input_is_news;
     bool input_ended, end_reported, error_reported;
@@ -123,8 +134,33 @@ static void on_sent(struct channel *channel, int result)
     stream->congested = block_len(stream->outgoing) > 0;
     if (!stream->congested)
         block_release(cache_of(stream), &stream->outgoing);
-    if (stream->outgoing || stream->queued || stream->awaits_drain || !stream->handler)
+    if (stream_unsent_bytes(stream) > 0 || stream->awaits_drain || !stream->handler)
         channel_touch(channel);
+}
+
+/* io_uring has no sendfile, and its splice goes through a pipe and a worker thread, so these are plain calls.
+ * What precedes the file shares its first packet. Returns whether the socket took all that it was offered. */
+static bool send_towards_file(struct stream *stream)
+{
+    struct channel *channel = &stream->channel;
+    struct file_part *file = &stream->file;
+    if (stream->outgoing) {
+        ssize_t sent =
+            send(channel->fd, stream->outgoing->bytes + stream->outgoing->start,
+                 MIN(block_len(stream->outgoing), MAX_SEND_BYTES), MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE);
+        on_sent(channel, sent < 0 ? -errno : (int)sent);
+        return !stream->outgoing;
+    }
+    size_t offered = MIN(file->left, FILE_BYTES_PER_TURN);
+    ssize_t sent = sendfile(channel->fd, file->fd, &file->offset, offered);
+    if (sent > 0) {
+        file->left -= (size_t)sent;
+        stream->file_bytes_in_turn += (size_t)sent;
+        channel_touch(channel);
+    } else if (sent == 0 || errno != EAGAIN) {
+        fail(stream, sent == 0 ? -ENODATA : -errno);
+    }
+    return sent == (ssize_t)offered;
 }
 
 static void send_next(struct stream *stream)
@@ -134,6 +170,14 @@ static void send_next(struct stream *stream)
     if (!stream->outgoing) {
         stream->outgoing = stream->queued;
         stream->queued = NULL;
+    }
+    if (stream->file.left > 0) {
+        if ((stream->file_bytes_in_turn >= FILE_BYTES_PER_TURN || !send_towards_file(stream)) &&
+            !stream->error) {
+            stream->file_bytes_in_turn = 0;
+            stream->channel.loop->backend->await_room(&stream->channel);
+        }
+        return;
     }
     struct block *block = stream->outgoing;
     if (!block)
@@ -249,6 +293,19 @@ uint8_t *stream_extend(struct stream *stream, size_t len)
     return at;
 }
 
+void stream_retract(struct stream *stream, size_t len)
+{
+    stream->queued->end -= len;
+    if (block_len(stream->queued) == 0)
+        block_release(cache_of(stream), &stream->queued);
+}
+
+void stream_write_file(struct stream *stream, int fd, uint64_t offset, size_t len)
+{
+    stream->file = (struct file_part){fd, (off_t)offset, len};
+    channel_touch(&stream->channel);
+}
+
 void stream_write(struct stream *stream, const void *bytes, size_t len)
 {
     uint8_t *at = stream_extend(stream, len);
@@ -258,7 +315,7 @@ void stream_write(struct stream *stream, const void *bytes, size_t len)
 
 size_t stream_unsent_bytes(const struct stream *stream)
 {
-    return block_len(stream->outgoing) + block_len(stream->queued);
+    return block_len(stream->outgoing) + block_len(stream->queued) + stream->file.left;
 }
 
 void stream_await_drain(struct stream *stream)

@@ -32,7 +32,13 @@ void stream_finish(struct stream *stream);
 /* Queues `len` bytes, which the caller fills in at once. NULL for none, or if the stream has failed, which
  * on_end reports; running out of memory fails it. */
 uint8_t *stream_extend(struct stream *stream, size_t len);
+/* Takes back the last `len` bytes, straight after stream_extend gave them. */
+void stream_retract(struct stream *stream, size_t len);
 void stream_write(struct stream *stream, const void *bytes, size_t len);
+/* Queues part of a file, which is sent without a copy. Queue nothing more, and keep `fd` open, until
+ * on_drained or stream_close. The loop waits for the disk, and SIGPIPE must be ignored or blocked. A file
+ * that is too short fails the stream with -ENODATA. */
+void stream_write_file(struct stream *stream, int fd, uint64_t offset, size_t len);
 size_t stream_unsent_bytes(const struct stream *stream);
 void stream_await_drain(struct stream *stream);
 

@@ -4,7 +4,7 @@
 
 #include "common/base.h"
 
-enum { BLOCK_CLASSES = 9 };
+enum { BLOCK_CLASSES = 10 };
 
 struct block {
     struct block *next_spare;

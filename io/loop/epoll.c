@@ -63,6 +63,11 @@ static void poller_send(struct channel *channel, const uint8_t *bytes, size_t le
         channel->type->on_sent(channel, sent < 0 ? -errno : (int)sent);
 }
 
+static void poller_await_room(struct channel *channel)
+{
+    channel->sending = true;
+}
+
 static void poller_wait(struct loop *loop, int64_t timeout_ns)
 {
     struct poller *poller = loop->backend_state;
@@ -131,6 +136,7 @@ const struct backend backend_epoll = {
     .fini = poller_fini,
     .update = poller_update,
     .send = poller_send,
+    .await_room = poller_await_room,
     .let_go = holds_no_file,
     .wait = poller_wait,
     .dispatch = poller_dispatch,

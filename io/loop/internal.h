@@ -37,7 +37,7 @@ struct channel {
 
     /* The backend's. */
     bool receiving, sending;
-    bool input_cancelled;
+    bool input_cancelled, awaits_room;
     uint32_t epoll_events;
     struct list starved;
 };
@@ -52,6 +52,8 @@ struct backend {
     /* One at a time for a channel; call `update` afterwards. `on_sent` may come at once. With `unhurried`
      * nobody waits for it, and it may be a few milliseconds late. */
     void (*send)(struct channel *channel, const uint8_t *bytes, size_t len, bool unhurried);
+    /* In place of a send: `on_sent` comes with -EAGAIN, in a later turn, once the socket has room. */
+    void (*await_room)(struct channel *channel);
     /* Makes the kernel drop its reference to a closed channel's file now. */
     void (*let_go)(struct channel *channel);
     /* Submits what is queued, and waits for events or a write to wake_fd. A negative timeout is no limit. */

@@ -16,7 +16,7 @@ enum { BUFFER_COUNT = 128, BUFFER_BYTES = 4096, BUFFER_GROUP = 0 };
 enum { UNHURRIED_WAIT_NS = 10 * 1000 * 1000 };
 
 /* An operation's user data is its channel's address plus one of these. */
-enum operation { OP_CANCEL, OP_WAKE, OP_INPUT, OP_SEND, OP_UNHURRIED_SEND, OP_MASK = 7 };
+enum operation { OP_CANCEL, OP_WAKE, OP_INPUT, OP_SEND, OP_UNHURRIED_SEND, OP_ROOM, OP_MASK = 7 };
 
 struct buffers {
     uint8_t bytes[BUFFER_COUNT][BUFFER_BYTES];
@@ -179,7 +179,7 @@ static int uring_update(struct channel *channel)
         channel->input_cancelled = true;
     }
     if (channel->closed && channel->sending)
-        cancel(uring, channel, OP_SEND);
+        cancel(uring, channel, channel->awaits_room ? OP_ROOM : OP_SEND);
     return 0;
 }
 
@@ -192,6 +192,13 @@ static void uring_send(struct channel *channel, const uint8_t *bytes, size_t len
     io_uring_prep_send(sqe, channel->fd, bytes, len, MSG_NOSIGNAL | (unhurried ? MSG_DONTWAIT : 0));
     uring->unhurried_sends += unhurried;
     channel->sending = true;
+}
+
+static void uring_await_room(struct channel *channel)
+{
+    io_uring_prep_poll_add(next_sqe(channel->loop->backend_state, tag(channel, OP_ROOM)), channel->fd,
+                           POLLOUT);
+    channel->sending = channel->awaits_room = true;
 }
 
 static bool input_has_ended(struct uring *uring, const struct channel *channel)
@@ -270,13 +277,13 @@ static void on_completion(struct loop *loop, uint64_t user_data, int result, uns
     struct channel *channel = (struct channel *)(uintptr_t)(user_data - operation);
     if (operation == OP_INPUT) {
         on_input(uring, channel, result, flags);
-    } else if (operation == OP_SEND || operation == OP_UNHURRIED_SEND) {
+    } else if (operation == OP_SEND || operation == OP_UNHURRIED_SEND || operation == OP_ROOM) {
         uring->unhurried_sends -= operation == OP_UNHURRIED_SEND;
-        channel->sending = false;
+        channel->sending = channel->awaits_room = false;
         if (channel->closed)
             channel_touch(channel);
         else
-            channel->type->on_sent(channel, result);
+            channel->type->on_sent(channel, operation == OP_ROOM && result >= 0 ? -EAGAIN : result);
     } else if (operation == OP_WAKE && !(flags & IORING_CQE_F_MORE)) {
         watch_wakes(loop);
     }
@@ -308,6 +315,7 @@ const struct backend backend_uring = {
     .fini = uring_fini,
     .update = uring_update,
     .send = uring_send,
+    .await_room = uring_await_room,
     .let_go = uring_let_go,
     .wait = uring_wait,
     .dispatch = uring_dispatch,
