@@ -1,0 +1,37 @@
+/* The auxiliary service mapreduce_shuffle, which gives map outputs to reducers.
+ *
+ *   daemon's loop --keys--> catalog <--open files-- serving threads <--connections-- accepting thread
+ *
+ * These functions are for the daemon's loop, and touch neither a disk nor a fetcher. Each accepts NULL, which
+ * stands for a node without the service. */
+#pragma once
+
+#include "common/ids.h"
+#include "nm/settings.h"
+#include "nm/shuffle/settings.h"
+#include "proto/exception.h"
+#include "proto/records.pb-c.h"
+
+struct shuffle;
+
+/* Listens on the NodeManager's host. Leaves *shuffle alone unless the service is enabled. Borrows settings.
+ */
+int shuffle_new(const struct nm_settings *node, const struct shuffle_settings *settings,
+                struct shuffle **shuffle, struct error *err);
+void shuffle_free(struct shuffle *shuffle);
+
+/* Refuses a launch context that has data for a service that this node lacks, or a malformed key. */
+enum exception shuffle_check(const struct shuffle *shuffle, const Pb__ContainerLaunchContext *context,
+                             struct error *err);
+/* If a context that has passed shuffle_check holds a key, serves the application's outputs to those who have
+ * that key. Fails only with -ENOMEM. */
+int shuffle_add_app(struct shuffle *shuffle, struct app_id app, const char *user,
+                    const Pb__ContainerLaunchContext *context);
+void shuffle_remove_app(struct shuffle *shuffle, struct app_id app);
+/* Keeps the threads away from the local folder with that index, or lets them back. */
+void shuffle_mark_folder(struct shuffle *shuffle, size_t index, bool is_failed);
+
+/* For the reply to startContainers: sets *entries and returns their count. */
+size_t shuffle_meta_data(struct shuffle *shuffle, Pb__StringBytesMap ***entries);
+/* For each container's environment. The name is NULL without the service. */
+struct variable shuffle_variable(const struct shuffle *shuffle);
