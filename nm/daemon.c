@@ -115,7 +115,7 @@ static int start(struct daemon *self, int launcher_fd, struct error *err)
         return rc;
     }
     rc = launcher_client_new(node->loop, launcher_fd, on_launcher_lost, self, &node->launcher, err)
-             ?: log_reader_new(node, &self->logs, err);
+             ?: log_reader_new(node, &self->logs, err) ?: shuffle_new(node->settings, &node->settings->shuffle, &node->shuffle, err);
     if (rc < 0)
         return rc;
     announce_features(self);
@@ -173,6 +173,7 @@ static void release(struct daemon *self)
     tracker_free(self->tracker);
     launcher_client_free(node->launcher);
     containers_fini(node);
+    shuffle_free(node->shuffle);
     cache_free(node->cache);
     remover_free(node->remover);
     if (node->loop)

@@ -9,6 +9,7 @@
 #include "io/rpc_server.h"
 #include "nm/capacity.h"
 #include "nm/localize/settings.h"
+#include "nm/shuffle/settings.h"
 #include "nm/users/policy.h"
 #include "proto/usage.h"
 
@@ -60,6 +61,7 @@ struct nm_settings {
     struct remote_settings remote;
     int64_t stderr_tail_bytes;
     struct launch_settings launch;
+    struct shuffle_settings shuffle;
 
     struct arena arena;
 };

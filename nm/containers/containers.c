@@ -88,6 +88,7 @@ static void on_app_cleanup(struct loop_timer *timer)
             remover_add(node->remover, path, settings->log_retain_s * 1000);
     int64_t now_ms = loop_now_ms(node->loop);
     viewers_end(&node->viewers, app->id, now_ms, now_ms + settings->log_retain_s * 1000);
+    shuffle_remove_app(node->shuffle, app->id);
     table_remove(&node->apps, app_id_hash(app->id), app);
     app_free(app);
 }
@@ -187,6 +188,8 @@ int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier
     app = app ?: app_new(node, id.attempt.app, token->appsubmitter);
     if (app && node->settings->access.has_acls)
         rc = viewers_note(&node->viewers, app->id, app->user, context);
+    if (app && rc == 0)
+        rc = shuffle_add_app(node->shuffle, app->id, app->user, context);
     struct container *container = app && rc == 0 ? container_new(app, token, context, resource) : NULL;
     if (!container)
         return error_set(err, -ENOMEM, "the NodeManager is out of memory");

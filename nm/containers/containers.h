@@ -14,6 +14,7 @@
 #include "nm/containers/smoothing.h"
 #include "nm/localize/cache.h"
 #include "nm/logs/viewers.h"
+#include "nm/shuffle/shuffle.h"
 #include "proto/token.pb-c.h"
 #include "proto/tracker.pb-c.h"
 
@@ -73,6 +74,7 @@ struct containers {
     struct launcher_client *launcher;
     struct remover *remover;
     struct cache *cache;
+    struct shuffle *shuffle; /* Or NULL. */
     void (*on_phase)(void *context, const struct container *container);
     void *context;
 

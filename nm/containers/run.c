@@ -133,9 +133,15 @@ static int launch(struct container *container, struct error *err)
     snprintf(counters, sizeof(counters), "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRId64,
              local->bytes_missed, local->bytes_cached, local->files_missed, local->files_cached,
              (container->launched_ns - container->accepted_ns) / 1000000);
-    struct stage_input input = {
-        node->settings,     node->node_id, container->id, container->app->user,
-        container->context, local->paths,  counters,      container->retries.count > 0};
+    struct stage_input input = {node->settings,
+                                node->node_id,
+                                container->id,
+                                container->app->user,
+                                container->context,
+                                local->paths,
+                                counters,
+                                container->retries.count > 0,
+                                shuffle_variable(node->shuffle)};
     AUTO_BUF struct buf plan = {0};
     int rc = stage_plan(&input, &plan, err);
     if (rc < 0)

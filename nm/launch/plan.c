@@ -72,14 +72,16 @@ static int compose(const struct stage_input *input, struct folders *folders, str
         {"HOME", input->settings->launch.home},
         {"PWD", folders->work},
         {"LOCALIZATION_COUNTERS", input->localization_counters},
+        input->service,
     };
     if (arena->failed || folders->plan.failed || folders->users.failed || folders->apps.failed ||
         folders->logs.failed)
         return -ENOMEM;
-    return script_compose(
-        &(struct script_input){
-            &input->settings->launch, input->context, {node, ARRAY_LEN(node)}, folders->log},
-        script);
+    return script_compose(&(struct script_input){&input->settings->launch,
+                                                 input->context,
+                                                 {node, ARRAY_LEN(node) - !input->service.name},
+                                                 folders->log},
+                          script);
 }
 
 static int put_plan(const struct stage_input *input, struct folders *folders, struct buf *plan,

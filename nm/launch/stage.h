@@ -21,7 +21,8 @@ struct stage_input {
     const Pb__ContainerLaunchContext *context;
     const char *const *resource_paths; /* The cached copy of each of the context's resources. */
     const char *localization_counters;
-    bool is_retry; /* Its folders hold what the last run left. */
+    bool is_retry;           /* Its folders hold what the last run left. */
+    struct variable service; /* Of the auxiliary service; it has no name if there is none. */
 };
 
 /* The daemon's side: writes the job's plan. */

@@ -98,9 +98,6 @@ enum exception launch_context_check(const Pb__ContainerLaunchContext *context, s
 {
     if (!context)
         return REFUSE(EXCEPTION_YARN, err, "the request has no launch context");
-    if (context->n_service_data > 0)
-        return REFUSE(EXCEPTION_INVALID_AUX_SERVICE, err, "this node lacks the auxiliary service %s",
-                      context->service_data[0]->key ?: "");
     AUTO_ARENA struct arena arena = {0};
     Pb__Credentials *credentials;
     if (credentials_decode(context->tokens, &arena, &credentials, err) < 0)

@@ -39,8 +39,13 @@ static bool names_a_listener(const char *key)
 bool site_key_is_bound(const char *key)
 {
     static const char *const patterns[] = {
-        "yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs", "yarn.nodemanager.recovery.dir",
-        "heddle.nodemanager.user",     "heddle.rpc.local-user",     NULL,
+        "yarn.nodemanager.local-dirs",
+        "yarn.nodemanager.log-dirs",
+        "yarn.nodemanager.recovery.dir",
+        "heddle.nodemanager.user",
+        "heddle.rpc.local-user",
+        "mapreduce.shuffle.port",
+        NULL,
     };
     return names_a_listener(key) || matches_any(key, patterns);
 }
@@ -157,6 +162,8 @@ static int apply_defaults(struct site *site, struct error *err)
     const char *const defaults[][2] = {
         {"heddle.rpc.local-user", uid},
         {"heddle.nodemanager.user", uid},
+        {"yarn.nodemanager.aux-services", "mapreduce_shuffle"},
+        {"mapreduce.shuffle.port", "0"},
         {"yarn.scheduler.minimum-allocation-mb", "128"},
         {"yarn.scheduler.minimum-allocation-vcores", "0"}, /* For the masters of `heddle run`. */
         {"yarn.nodemanager.env-whitelist", /* Stock's, and the variable in MapReduce's class path. */
