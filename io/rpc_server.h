@@ -44,6 +44,9 @@ struct rpc_call {
     struct arena arena;        /* Freed with the call. */
 };
 
+/* Encodes a part of a long response, of which rpc_reply gives the last. The peer reads them as one message,
+ * in which repeated fields are joined. False without memory. */
+bool rpc_reply_part(struct rpc_call *call, const ProtobufCMessage *part);
 /* Both end the call. `response` is encoded before rpc_reply returns. */
 void rpc_reply(struct rpc_call *call, const ProtobufCMessage *response);
 void rpc_fail(struct rpc_call *call, enum exception exception, const char *format, ...) PRINTF_LIKE(3, 4);

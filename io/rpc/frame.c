@@ -184,6 +184,7 @@ static void set_names(struct frame *frame, ProtobufCBinaryData first, ProtobufCB
 static void set_payload(struct frame *frame, struct payload payload)
 {
     frame->is_failure = false;
+    frame->later_len = 0;
     frame->payload = payload;
     frame->payload_len =
         payload.message ? protobuf_c_message_get_packed_size(payload.message) : payload.bytes.len;
@@ -230,11 +231,21 @@ void frame_for_reply(struct frame *frame, const struct call_tag *tag, const Prot
     set_payload(frame, (struct payload){.message = response});
 }
 
+void frame_for_reply_head(struct frame *frame, const struct call_tag *tag, size_t response_len)
+{
+    set_reply_header(frame, tag, NULL);
+    frame->names_len = 0;
+    set_payload(frame, (struct payload){.bytes.len = response_len});
+    frame->len -= response_len;
+    frame->later_len = response_len;
+}
+
 void frame_for_failure(struct frame *frame, const struct call_tag *tag, const struct reply_header *failure)
 {
     set_reply_header(frame, tag, failure);
     set_names(frame, failure->exception_class, failure->text);
     frame->is_failure = true;
+    frame->later_len = 0;
     frame->len = FRAME_LENGTH_BYTES + delimited_len(frame->header_len + frame->names_len);
 }
 
@@ -242,7 +253,7 @@ void frame_write(const struct frame *frame, uint8_t *out)
 {
     if (!out)
         return;
-    uint32_t len = htobe32((uint32_t)(frame->len - FRAME_LENGTH_BYTES));
+    uint32_t len = htobe32((uint32_t)(frame->len + frame->later_len - FRAME_LENGTH_BYTES));
     out = mempcpy(out, &len, sizeof(len));
     out = varint_put(out, frame->header_len + (frame->is_failure ? frame->names_len : 0));
     out = mempcpy(out, frame->header, frame->header_len);
@@ -260,7 +271,7 @@ void frame_write(const struct frame *frame, uint8_t *out)
     out = varint_put(out, frame->payload_len);
     if (frame->payload.message)
         protobuf_c_message_pack(frame->payload.message, out);
-    else if (frame->payload_len > 0)
+    else if (frame->payload_len > frame->later_len)
         memcpy(out, frame->payload.bytes.data, frame->payload_len);
 }
 

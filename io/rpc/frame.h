@@ -40,7 +40,7 @@ struct payload {
 
 /* A frame that has been measured. It borrows what it was made from. */
 struct frame {
-    size_t len; /* In all. */
+    size_t len; /* What frame_write writes. */
     uint8_t header[64];
     size_t header_len;
     ProtobufCBinaryData names[2]; /* The method and protocol, or the exception's class and text. */
@@ -48,6 +48,7 @@ struct frame {
     bool is_failure;
     struct payload payload;
     size_t payload_len;
+    size_t later_len; /* Of a payload that is not written with it. */
 };
 
 static inline ProtobufCBinaryData text_bytes(const char *text)
@@ -78,6 +79,8 @@ void *frame_decode(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinary
 void frame_for_request(struct frame *frame, const struct call_tag *tag, const char *method,
                        const char *protocol, struct payload request);
 void frame_for_reply(struct frame *frame, const struct call_tag *tag, const ProtobufCMessage *response);
+/* The start of a reply whose response, of `response_len` bytes, the caller sends after it. */
+void frame_for_reply_head(struct frame *frame, const struct call_tag *tag, size_t response_len);
 void frame_for_failure(struct frame *frame, const struct call_tag *tag, const struct reply_header *failure);
 /* Writes frame->len bytes. Does nothing if `out` is NULL. */
 void frame_write(const struct frame *frame, uint8_t *out);

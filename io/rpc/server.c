@@ -23,6 +23,7 @@ static void connection_free(struct connection *connection)
 static void detach_stream(struct connection *connection, void (*dispose)(struct stream *stream))
 {
     loop_timer_cancel(connection->server->loop, &connection->handshake_timer);
+    pieces_free(&connection->backlog);
     dispose(connection->stream);
     connection->stream = NULL;
 }
@@ -64,7 +65,8 @@ void connection_refuse(struct connection *connection, const struct call_tag *tag
 /* Pauses or resumes the stream, and says whether it may be read. */
 static bool regulate(struct connection *connection)
 {
-    bool unread = stream_unsent_bytes(connection->stream) >= MAX_UNSENT_BYTES;
+    bool unread =
+        stream_unsent_bytes(connection->stream) >= MAX_UNSENT_BYTES || !list_empty(&connection->backlog);
     bool full = unread || connection->call_count >= MAX_CALLS || connection->call_bytes >= MAX_CALL_BYTES;
     if (unread)
         stream_await_drain(connection->stream);
@@ -78,7 +80,8 @@ void connection_review(struct connection *connection)
 {
     if (connection->reading)
         return;
-    if (connection->stream && connection->peer_has_ended && connection->call_count == 0)
+    if (connection->stream && connection->peer_has_ended && connection->call_count == 0 &&
+        list_empty(&connection->backlog))
         connection_finish(connection);
     if (connection->stream)
         regulate(connection);
@@ -140,7 +143,9 @@ static void on_end(void *context, int status)
 
 static void on_drained(void *context)
 {
-    connection_review(context);
+    struct connection *connection = context;
+    pieces_send_some(&connection->backlog, connection->stream);
+    connection_review(connection);
 }
 
 /* There is no reply: a client that was merely slow should connect again, not give up. */

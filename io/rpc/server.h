@@ -43,6 +43,7 @@ struct connection {
     char *user;
     ProtobufCBinaryData token;
     struct list link;
+    struct list backlog; /* Pieces that follow what the stream has. */
     struct loop_timer handshake_timer;
     struct digest_hex nonce;
 };
@@ -71,3 +72,9 @@ void admit_step(struct connection *connection, const struct call_tag *tag, struc
 
 void call_start(struct connection *connection, const struct call_tag *tag, struct cursor *content);
 void calls_free(struct rpc_server *server);
+
+/* Adds a piece of `len` bytes for the caller to fill in. NULL without memory. */
+uint8_t *pieces_extend(struct list *pieces, size_t len);
+void pieces_move(struct list *to, struct list *from);
+void pieces_send_some(struct list *pieces, struct stream *stream);
+void pieces_free(struct list *pieces);

@@ -12,6 +12,8 @@ struct call {
     struct connection *connection;
     struct call_tag tag;
     size_t bytes;
+    struct list parts; /* Pieces of its response. */
+    size_t parts_len;
 };
 
 /* A spare call keeps its arena's first block. */
@@ -30,7 +32,7 @@ static struct call *call_new(struct connection *connection, const struct call_ta
                                     .arena = call->shown.arena};
     call->connection = connection;
     call->tag = *tag;
-    call->bytes = 0;
+    call->bytes = call->parts_len = 0;
     list_append(&server->calls, &call->link);
     connection->call_count++;
     return call;
@@ -39,6 +41,7 @@ static struct call *call_new(struct connection *connection, const struct call_ta
 static void call_free(struct call *call)
 {
     ASAN_UNPOISON_MEMORY_REGION(call, sizeof(*call));
+    pieces_free(&call->parts);
     arena_fini(&call->shown.arena);
     free(call);
 }
@@ -50,6 +53,7 @@ static void call_end(struct call *call)
     connection->call_count--;
     connection->call_bytes -= call->bytes;
     list_remove(&call->link);
+    pieces_free(&call->parts);
     if (server->spare_call_count < MAX_SPARE_CALLS) {
         arena_reset(&call->shown.arena);
         /* At the front, so that the next call gets memory that is still in the cache. */
@@ -73,8 +77,17 @@ void calls_free(struct rpc_server *server)
 
 static void answer(struct call *call, const struct frame *frame)
 {
-    if (call->connection->stream)
-        frame_write(frame, stream_extend(call->connection->stream, frame->len));
+    struct connection *connection = call->connection;
+    if (connection->stream && list_empty(&connection->backlog) && frame->later_len == 0) {
+        frame_write(frame, stream_extend(connection->stream, frame->len));
+    } else if (connection->stream) {
+        uint8_t *out = pieces_extend(&connection->backlog, frame->len);
+        frame_write(frame, out);
+        if (!out)
+            connection_finish(connection);
+        else if (frame->later_len > 0)
+            pieces_move(&connection->backlog, &call->parts);
+    }
     call_end(call);
 }
 
@@ -93,13 +106,31 @@ static void answer_failure(struct call *call, Pb__RpcResponseHeader__RpcErrorCod
     answer(call, &frame);
 }
 
+bool rpc_reply_part(struct rpc_call *call, const ProtobufCMessage *part)
+{
+    struct call *whole = CONTAINER_OF(call, struct call, shown);
+    size_t len = protobuf_c_message_get_packed_size(part);
+    uint8_t *out = len > 0 ? pieces_extend(&whole->parts, len) : NULL;
+    if (out)
+        whole->parts_len += protobuf_c_message_pack(part, out);
+    return out || len == 0;
+}
+
 void rpc_reply(struct rpc_call *call, const ProtobufCMessage *response)
 {
     struct call *whole = CONTAINER_OF(call, struct call, shown);
     struct frame frame;
-    frame_for_reply(&frame, &whole->tag, response);
-    if (frame.len > INT32_MAX)
-        rpc_fail(call, EXCEPTION_YARN, "the response, of %zu bytes, is too long to send", frame.len);
+    if (whole->parts_len == 0) {
+        frame_for_reply(&frame, &whole->tag, response);
+    } else if (rpc_reply_part(call, response)) {
+        frame_for_reply_head(&frame, &whole->tag, whole->parts_len);
+    } else {
+        rpc_fail(call, EXCEPTION_RETRIABLE, "the server is out of memory");
+        return;
+    }
+    size_t len = frame.len + frame.later_len;
+    if (len > INT32_MAX)
+        rpc_fail(call, EXCEPTION_YARN, "the response, of %zu bytes, is too long to send", len);
     else
         answer(whole, &frame);
 }
