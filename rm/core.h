@@ -1,5 +1,5 @@
 /* The ResourceManager's state, as a deterministic machine: an event and the time go in, and replies and
- * orders come out. It reads no clock, socket or file, and signs nothing. One thread drives it. */
+ * orders come out. It reads no clock, socket or file, and signs nothing. One thread at a time drives it. */
 #pragma once
 
 #include "common/endpoint.h"
@@ -38,6 +38,14 @@ struct unsigned_token {
     const char *kind, *service;
 };
 
+/* How far a listing has come. */
+struct bookmark {
+    struct node *node; /* The next to look at. */
+    struct app_id app;
+    uint64_t app_serial, last_app_serial;
+    int64_t listed;
+};
+
 struct call {
     /* Set by the caller. */
     const struct core_method *method;
@@ -57,12 +65,18 @@ struct call {
     const char *failure;
     struct unsigned_token *tokens;
     struct mailbox *mailbox; /* Of the node that called, if it is known. */
+    struct app_id app;       /* The one that it is about, or zero. */
+
+    /* The response is a part of a listing. The caller makes the call again, with any arena, for the next
+     * part, and joins their encodings. Other events may come between. */
+    bool has_more;
+    struct bookmark bookmark;
 };
 
 struct core_method {
     const char *protocol, *name;
     const ProtobufCMessageDescriptor *request, *response;
-    /* Fills `response`, which starts empty, or fails the call. */
+    /* Fills `response`, which starts empty, or fails the call. NULL if the core has no part in it. */
     void (*handle)(struct core *core, struct call *call, const void *request, void *response);
 };
 
@@ -85,6 +99,15 @@ void core_reload_queues(struct core *core, struct queue_tree **tree, struct inst
 /* When core_tick is next due, on the monotonic clock. Any event may change it. */
 int64_t core_next_tick_ms(const struct core *core);
 void core_tick(struct core *core, struct instant now);
+
+/* What the events since the last call of this were about, for a profiler. */
+struct step {
+    struct app_id app; /* The one that was named, or else the first that was granted something; or zero. */
+    const char *queue; /* Its queue, or "". Valid until the next event. */
+    int32_t grants;
+};
+
+struct step core_step_taken(struct core *core);
 
 /* ---- Orders ---- */
 
@@ -110,6 +133,7 @@ struct order {
     struct error failure;
 };
 
+bool core_has_orders(const struct core *core);
 /* Hands over the oldest order, or returns NULL. Any event may add some. */
 struct order *core_next_order(struct core *core);
 /* Takes the order back, with its outcome. */

@@ -84,8 +84,9 @@ static int run(struct config *config, const char *conf_dir, struct rules *rules,
     daemon_warn_unread(DAEMON_RM, config);
 
     struct core *core;
+    options->started_ms = clock_wall_ms();
     rc = core_new(&settings, rules, master_key_generate,
-                  (struct instant){clock_monotonic_ms(), clock_wall_ms()}, &core, err);
+                  (struct instant){clock_monotonic_ms(), options->started_ms}, &core, err);
     if (rc < 0)
         return rc;
     rc = server_run(core, options, stop_fd, on_ready, err);

@@ -22,6 +22,7 @@ struct app *app_find(const struct core *core, struct app_id id)
 struct app *app_require(const struct core *core, struct call *call, struct app_id id)
 {
     struct app *app = app_find(core, id);
+    call->app = id;
     if (!app)
         call_fail(call, EXCEPTION_APP_NOT_FOUND, "The ResourceManager does not know %s",
                   app_id_text(id).text);
@@ -304,6 +305,8 @@ int app_start(struct core *core, struct app *app, int64_t lifetime_s)
         app_free(core, app);
         return rc;
     }
+    app->serial = ++core->last_app_serial;
+    core->step.app = app->id;
     list_append(&core->apps_by_age, &app->in_core);
     if (lifetime_s > 0)
         app_end_at(core, app, core->now.wall_ms + MIN(lifetime_s, INT32_MAX) * 1000);

@@ -89,6 +89,8 @@ void container_granted(struct core *core, struct container *container)
         scheduler_release(core->scheduler, &container->sched);
         return;
     }
+    if (core->step.grants++ == 0)
+        core->step.app = app->id;
     app_accrue(core, app);
     resource_add(&run->allocated, &key->size, 1);
     if (key->am)

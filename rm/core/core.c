@@ -54,6 +54,7 @@ const struct core_method core_methods[] = {
     METHOD(HEDDLE_CLIENT, "getUsage", get_usage, on_usage),
     METHOD(HEDDLE_CLIENT, "getQueues", get_queues, on_list_queues),
     METHOD(HEDDLE_CLIENT, "getWait", get_wait, on_wait),
+    METHOD(HEDDLE_CLIENT, "getStats", get_stats, NULL),
     METHOD(ADMIN, "refreshQueues", admin__refresh_queues, on_refresh_queues),
     METHOD(ADMIN, "refreshNodes", admin__refresh_nodes, on_refresh_nodes),
     METHOD(ADMIN, "checkForDecommissioningNodes", admin__check_for_decommissioning_nodes,
@@ -204,13 +205,15 @@ void core_call(struct core *core, struct call *call, struct instant now)
     core->now = now;
     facts->need = NEED_NOTHING;
     call->exception = EXCEPTION_NONE;
+    call->tokens = NULL;
+    call->has_more = false;
     groups_remember(core, facts->memberships);
     call->response = wire_new(call->method->response, call->arena);
     if (facts->failure) {
         log_warn("%s of user %s is refused: %s", call->method->name, call->user, facts->failure);
         call_fail(call, EXCEPTION_YARN, "%s is refused, and nothing has changed: %s", call->method->name,
                   facts->failure);
-    } else if (call->response) {
+    } else if (call->response && call->method->handle) {
         call->method->handle(core, call, call->request, call->response);
     }
     if (call->arena->failed) {
@@ -220,8 +223,25 @@ void core_call(struct core *core, struct call *call, struct instant now)
     if (call->exception != EXCEPTION_NONE || facts->need != NEED_NOTHING) {
         call->response = NULL;
         call->tokens = NULL;
+        call->has_more = false;
     }
+    if (call->app.number != 0)
+        core->step.app = call->app;
     core_schedule(core);
+}
+
+struct step core_step_taken(struct core *core)
+{
+    struct step step = core->step;
+    const struct app *app = step.app.number != 0 ? app_find(core, step.app) : NULL;
+    step.queue = app ? app->queue : "";
+    core->step = (struct step){0};
+    return step;
+}
+
+bool core_has_orders(const struct core *core)
+{
+    return !list_empty(&core->orders);
 }
 
 int64_t core_next_tick_ms(const struct core *core)

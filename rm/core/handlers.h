@@ -51,6 +51,15 @@ char *part_http_address(struct arena *arena, const struct node *node);
 Pb__ResourceTypeInfo **part_resource_types(const struct core *core, struct arena *arena, size_t *count);
 
 Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app);
+/* A step lists at most so many applications or nodes, and looks at no more than so many. */
+enum { SLICE_REPORTS = 16, SLICE_LOOKS = 256 };
+
+typedef bool app_filter_fn(const struct core *core, struct call *call, const struct app *app,
+                           const void *context);
+/* The next part of a listing, oldest first, of at most `limit` in all. Those submitted since its start are
+ * left out. Sets call->has_more. */
+Pb__ApplicationReport **report_apps(const struct core *core, struct call *call, app_filter_fn *is_wanted,
+                                    const void *context, int64_t limit, size_t *count);
 Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
 /* The largest fraction that `part` is of `whole`, over the resources that count. */
 float dominant_fraction(const struct core *core, struct resource part, struct resource whole);

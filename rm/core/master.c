@@ -17,6 +17,7 @@ enum {
 static struct app *caller(struct core *core, struct call *call)
 {
     struct app *app = app_find(core, call->attempt.app);
+    call->app = call->attempt.app;
     if (!app || !app->run || call->attempt.number != app->attempt_count ||
         app_attempt(app)->state == ATTEMPT(SCHEDULED)) {
         call_fail(call, EXCEPTION_ATTEMPT_NOT_FOUND, "%s is over, or is unknown to the ResourceManager",

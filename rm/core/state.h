@@ -169,6 +169,7 @@ struct app_acls {
 
 struct app {
     struct app_id id;
+    uint64_t serial; /* In order of submission, from 1. */
     Pb__YarnApplicationState state;
     Pb__FinalApplicationStatus final_status;
     struct run *run; /* NULL once it has finished and its AM is gone. */
@@ -198,6 +199,7 @@ struct core {
     struct instant now, started;
     struct scheduler *scheduler;
     bool has_more_to_grant;
+    struct step step;
     struct deadlines timers;
     struct list orders;
     int32_t stops_under_way;
@@ -212,6 +214,7 @@ struct core {
     struct list apps_by_age, finished_apps;
     int64_t finished_app_count;
     int32_t last_app_number;
+    uint64_t last_app_serial;
 
     struct list unstarted, history;
     struct timer unstarted_expiry;

@@ -9,8 +9,8 @@
 #include "proto/tracker.pb-c.h"
 #include "rm/server/server.h"
 
-/* Usage waits for this long, or this much, so that the core is not woken for each heartbeat. */
-enum { BATCH_MS = 50, BATCH_BYTES = 32 * 1024 };
+/* Usage waits for this long, or this much, so that the core is not disturbed by each heartbeat. */
+enum { BATCH_MS = 50, BATCH_BYTES = 8 * 1024 };
 
 static const char *const service_protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX] = {
     [RM_SERVICE_CLIENT] = {PROTOCOL_CLIENT, PROTOCOL_HEDDLE_CLIENT},
@@ -36,10 +36,10 @@ static int amrm_password(void *context, ProtobufCBinaryData identifier,
     return rc < 0 ? error_sys(err, rc, "checking the token") : 0;
 }
 
-static void lend_to_core(struct front *front, struct rpc_call *rpc, const void *request,
+static void send_to_core(struct front *front, struct rpc_call *rpc, const void *request,
                          const struct heartbeat_scan *scan)
 {
-    struct parcel *parcel = ARENA_NEW(&rpc->arena, struct parcel);
+    struct parcel *parcel = arena_alloc(&rpc->arena, sizeof(*parcel));
     const Pb__AMRMTokenIdentifier *id =
         rpc->token.len > 0 ? wire_unpack(&pb__amrmtoken_identifier__descriptor, rpc->token, &rpc->arena)
                            : NULL;
@@ -47,36 +47,39 @@ static void lend_to_core(struct front *front, struct rpc_call *rpc, const void *
         rpc_fail(rpc, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
         return;
     }
-    parcel->rpc = rpc;
-    parcel->call = (struct call){
-        .method = &core_methods[rpc->method->tag],
-        .request = request,
-        .arena = &rpc->arena,
-        .user = rpc->user,
-        .attempt = attempt_id_from_wire(id ? id->appattemptid : NULL),
+    *parcel = (struct parcel){
+        .rpc = rpc,
+        .call.method = &core_methods[rpc->method->tag],
+        .call.request = request,
+        .call.arena = &rpc->arena,
+        .call.user = rpc->user,
+        .call.attempt = attempt_id_from_wire(id ? id->appattemptid : NULL),
+        .trip = trip_start(rpc->method->tag, loop_now_ns(front->loop)),
     };
     if (scan)
         parcel->call.scan = *scan;
-    lane_send(&front->parcels, &parcel->link);
+    parcel_send(front, parcel);
 }
 
 static void on_call(struct rpc_call *rpc, void *context)
 {
-    lend_to_core(context, rpc, rpc->request, NULL);
+    send_to_core(context, rpc, rpc->request, NULL);
 }
 
-void parcel_fini(struct parcel *parcel)
+/* It needs nothing of the core, so it works while that is stuck. */
+static void on_stats(struct rpc_call *rpc, void *context)
 {
-    buf_fini(&parcel->usage);
-    if (parcel->call.facts.found || !parcel->rpc)
-        rules_fini(&parcel->call.facts.rules);
-}
-
-static void batch_free(struct parcel *batch)
-{
-    if (batch)
-        parcel_fini(batch);
-    free(batch);
+    struct front *front = context;
+    struct trip trip = trip_start(rpc->method->tag, loop_now_ns(front->loop));
+    Pb__GetStatsResponse *reply =
+        meters_report(front->meters, (size_t)front->options->front_count + 1, &rpc->arena);
+    if (reply) {
+        PB_SET(reply, started_ms, front->options->started_ms);
+        rpc_reply(rpc, &reply->base);
+    } else {
+        rpc_fail(rpc, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
+    }
+    trip_end(&trip, front->meter);
 }
 
 /* The next heartbeat brings newer figures, so a core that is behind is spared these. */
@@ -84,9 +87,9 @@ static void send_batch(struct front *front)
 {
     loop_timer_cancel(front->loop, &front->batch_timer);
     if (front->batch->usage.failed || lane_is_full(&front->parcels))
-        batch_free(front->batch);
+        parcel_fini(front->batch);
     else
-        lane_send(&front->parcels, &front->batch->link);
+        parcel_send(front, front->batch);
     front->batch = NULL;
 }
 
@@ -117,6 +120,7 @@ static void on_heartbeat(struct rpc_call *rpc, void *context)
     struct mailbox *mailbox = table_find(&front->mailboxes, node_id_hash(scan.host, scan.port),
                                          mailbox_has_key, &(struct node_key){scan.host, scan.port});
     if (mailbox && mailbox_answer(mailbox, front->bulletin, &scan, loop_now_ms(front->loop))) {
+        struct trip trip = trip_start(rpc->method->tag, loop_now_ns(front->loop));
         if (scan.packed_usage.len > 0)
             batch_usage(front, mailbox, scan.packed_usage);
         Pb__NodeHeartbeatResponse reply = PB__NODE_HEARTBEAT_RESPONSE__INIT;
@@ -124,56 +128,28 @@ static void on_heartbeat(struct rpc_call *rpc, void *context)
         PB_SET(&reply, nodeaction, PB__NODE_ACTION__NORMAL);
         PB_SET(&reply, nextheartbeatinterval, front->options->heartbeat_ms);
         rpc_reply(rpc, &reply.base);
+        trip_end(&trip, front->meter);
         return;
     }
     const void *request = wire_unpack(&pb__node_heartbeat_request__descriptor, rpc->raw, &rpc->arena);
     if (request || rpc->arena.failed)
-        lend_to_core(front, rpc, request, &scan);
+        send_to_core(front, rpc, request, &scan);
     else
         rpc_fail(rpc, EXCEPTION_YARN, "The heartbeat is malformed");
-}
-
-/* Without memory for this, the node's heartbeats just keep going to the core. */
-static void remember_mailbox(struct front *front, struct mailbox *mailbox)
-{
-    struct node_key key = {{strlen(mailbox->host), (uint8_t *)mailbox->host}, mailbox->port};
-    uint64_t hash = node_id_hash(key.host, key.port);
-    if (!table_find(&front->mailboxes, hash, mailbox_has_key, &key))
-        table_add(&front->mailboxes, hash, mailbox);
-}
-
-void calls_finish(struct front *front, struct parcel *parcel)
-{
-    const struct call *call = &parcel->call;
-    if (!parcel->rpc) {
-        batch_free(parcel);
-        return;
-    }
-    if (call->facts.need != NEED_NOTHING) {
-        quest_start(front, parcel);
-        return;
-    }
-    parcel_fini(parcel);
-    if (call->mailbox)
-        remember_mailbox(front, call->mailbox);
-    if (!call->response)
-        rpc_fail(parcel->rpc, call->exception, "%s", call->failure);
-    else if (front_sign(front, call->tokens, call->arena) < 0)
-        rpc_fail(parcel->rpc, EXCEPTION_RETRIABLE, "The ResourceManager could not sign a token");
-    else
-        rpc_reply(parcel->rpc, call->response);
 }
 
 static struct rpc_protocol describe_protocol(struct front *front, const char *name)
 {
     struct rpc_protocol protocol = {.name = name, .needs_token = strcmp(name, PROTOCOL_MASTER) == 0};
-    assert(core_method_count <= FRONT_METHODS_MAX);
+    assert(core_method_count <= METHODS_MAX);
     for (size_t i = 0; i < core_method_count; i++) {
         const struct core_method *method = &core_methods[i];
         if (strcmp(method->protocol, name) != 0)
             continue;
         if (method->request == &pb__node_heartbeat_request__descriptor)
             front->methods[i] = (struct rpc_method){method->name, NULL, on_heartbeat, (int)i};
+        else if (method->request == &pb__get_stats_request__descriptor)
+            front->methods[i] = (struct rpc_method){method->name, NULL, on_stats, (int)i};
         else
             front->methods[i] = (struct rpc_method){method->name, method->request, on_call, (int)i};
         if (protocol.method_count++ == 0)
@@ -207,16 +183,9 @@ int calls_open(struct front *front, struct error *err)
 
 void calls_close(struct front *front)
 {
-    for (struct list *link; (link = lane_drain(&front->parcels));) {
-        struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
-        if (parcel->rpc)
-            parcel_fini(parcel);
-        else
-            batch_free(parcel);
-    }
     if (front->batch)
         loop_timer_cancel(front->loop, &front->batch_timer);
-    batch_free(front->batch);
+    parcel_fini(front->batch);
     for (size_t service = 0; service < RM_SERVICE_COUNT; service++)
         rpc_server_free(front->servers[service]);
     table_fini(&front->mailboxes);

@@ -24,9 +24,11 @@ static void on_wake(void *context)
 {
     struct front *front = context;
     for (struct list *link; (link = lane_reclaim(&front->parcels));)
-        calls_finish(front, CONTAINER_OF(link, struct parcel, link));
+        parcel_reclaim(front, CONTAINER_OF(link, struct parcel, link));
     for (struct list *link; (link = lane_receive(&front->orders));)
         errand_start(front, CONTAINER_OF(link, struct order, link));
+    if (atomic_load(&front->stopping))
+        loop_stop(front->loop);
 }
 
 static int front_open(struct front *front, struct error *err)
@@ -35,12 +37,13 @@ static int front_open(struct front *front, struct error *err)
     if (rc < 0)
         return rc;
     loop_on_wake(front->loop, on_wake, front);
-    if (lane_init(&front->parcels, front->loop, front->core_loop) < 0 ||
-        lane_init(&front->orders, front->core_loop, front->loop) < 0)
+    if (lane_init(&front->parcels, front->loop, front->helm->loop) < 0 ||
+        lane_init(&front->orders, front->helm->loop, front->loop) < 0)
         return error_sys(err, -ENOMEM, "starting an I/O thread");
     front->signer = signer_new();
     if (!front->signer)
         return error_set(err, -ENOTSUP, "OpenSSL offers no HMAC-SHA1");
+    parcels_open(front);
     rc = quests_open(front, err);
     return rc < 0 ? rc : calls_open(front, err);
 }
@@ -51,6 +54,7 @@ static void front_close(struct front *front)
     errands_cancel(front);
     for (struct list *link; (link = lane_drain(&front->orders));)
         order_free(CONTAINER_OF(link, struct order, link));
+    parcels_close(front);
     calls_close(front);
     lane_fini(&front->parcels);
     lane_fini(&front->orders);
@@ -60,9 +64,9 @@ static void front_close(struct front *front)
 
 /* Waking a thread costs several times what a heartbeat does, and nobody waits on a heartbeat's reply. So
  * under load the nodes' fronts pause between turns, and take the heartbeats in batches. */
-static void serve(struct front *front)
+static void serve_nodes(struct front *front)
 {
-    int64_t pause_ms = front->is_for_nodes ? front->options->heartbeat_batch_ms : 0;
+    int64_t pause_ms = front->options->heartbeat_batch_ms;
     int64_t window_start_ms = clock_monotonic_ms();
     uint64_t at_window_start = 0;
     bool is_busy = false;
@@ -89,7 +93,10 @@ static void *front_main(void *argument)
     int rc = front->status = front_open(front, &front->failure);
     sem_post(&front->started);
     if (rc == 0) {
-        serve(front);
+        if (front->is_for_nodes)
+            serve_nodes(front);
+        else
+            loop_run(front->loop);
         /* front_stop may still be inside loop_wake. */
         while (sem_wait(&front->may_close) < 0)
             continue;

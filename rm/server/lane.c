@@ -37,19 +37,23 @@ static void push(struct ring *ring, struct lane_end *end, struct list *item)
     loop_defer(end->loop, &end->wake_peer);
 }
 
+size_t lane_depth(const struct lane *lane)
+{
+    return lane->depth;
+}
+
 bool lane_is_full(const struct lane *lane)
 {
-    return lane->lent == LANE_ITEMS;
+    return lane->depth >= LANE_ITEMS;
 }
 
 void lane_send(struct lane *lane, struct list *item)
 {
-    if (lane_is_full(lane)) {
+    if (lane_is_full(lane))
         list_append(&lane->waiting, item);
-        return;
-    }
-    lane->lent++;
-    push(lane->out, &lane->sender, item);
+    else
+        push(lane->out, &lane->sender, item);
+    lane->depth++;
 }
 
 struct list *lane_reclaim(struct lane *lane)
@@ -57,10 +61,10 @@ struct list *lane_reclaim(struct lane *lane)
     struct list *item = ring_pop(lane->back);
     if (!item)
         return NULL;
-    lane->lent--;
+    lane->depth--;
     struct list *next = list_pop(&lane->waiting);
     if (next)
-        lane_send(lane, next);
+        push(lane->out, &lane->sender, next);
     return item;
 }
 

@@ -18,7 +18,7 @@ struct lane_end {
 struct lane { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     struct ring *out, *back;
     _Alignas(CACHE_LINE_BYTES) struct lane_end sender;
-    size_t lent;
+    size_t depth; /* Lent, or waiting. */
     struct list waiting;
     _Alignas(CACHE_LINE_BYTES) struct lane_end receiver;
 };
@@ -30,6 +30,7 @@ void lane_fini(struct lane *lane);
 /* On the sender's thread. */
 void lane_send(struct lane *lane, struct list *item);
 struct list *lane_reclaim(struct lane *lane);
+size_t lane_depth(const struct lane *lane);
 bool lane_is_full(const struct lane *lane);
 
 /* On the receiver's thread. */

@@ -19,28 +19,27 @@ struct quest {
 static void run_quest(struct work *work)
 {
     struct quest *quest = CONTAINER_OF(work, struct quest, work);
-    struct call *call = &quest->parcel->call;
-    finder_find(quest->front->options->finder, &call->facts, quest->asked_ms, call->arena);
+    struct parcel *parcel = quest->parcel;
+    finder_find(quest->front->options->finder, &parcel->call.facts, quest->asked_ms, &parcel->rpc->arena);
 }
 
 static void on_quest_done(struct work *work)
 {
     struct quest *quest = CONTAINER_OF(work, struct quest, work);
     struct parcel *parcel = quest->parcel;
-    if (!work->cancelled && !atomic_load(&quest->front->stopping)) {
-        lane_send(&quest->front->parcels, &parcel->link);
-        return;
-    }
-    parcel_fini(parcel);
-    rpc_fail(parcel->rpc, EXCEPTION_RETRIABLE, "The ResourceManager is stopping, or cannot start a thread");
+    trip_pass(&parcel->trip, STAGE_LOOKUP);
+    if (!work->cancelled && !atomic_load(&quest->front->stopping))
+        parcel_send(quest->front, parcel);
+    else
+        parcel_answer(quest->front, parcel, EXCEPTION_RETRIABLE,
+                      "The ResourceManager is stopping, or cannot start a thread");
 }
 
 void quest_start(struct front *front, struct parcel *parcel)
 {
-    struct quest *quest = ARENA_NEW(parcel->call.arena, struct quest);
+    struct quest *quest = ARENA_NEW(&parcel->rpc->arena, struct quest);
     if (!quest) {
-        parcel_fini(parcel);
-        rpc_fail(parcel->rpc, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
+        parcel_answer(front, parcel, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
         return;
     }
     *quest =
@@ -63,7 +62,7 @@ static void on_watch_done(struct work *work)
     struct parcel *parcel = front->reloaded && goes_on ? calloc(1, sizeof(*parcel)) : NULL;
     if (parcel) {
         parcel->call.facts.rules.tree = front->reloaded;
-        lane_send(&front->parcels, &parcel->link);
+        parcel_send(front, parcel);
     } else {
         queue_tree_free(front->reloaded);
     }

@@ -2,69 +2,54 @@
 #include "rm/server/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
 
-#include "common/clock.h"
 #include "common/log.h"
 
 /* From one front at a time, so that a busy one cannot starve the others or the timers. */
 enum { PARCELS_PER_TURN = 256 };
 
-enum { TRIM_EVERY_MS = 5000 };
+enum { TRIM_EVERY_MS = 5000, TRIM_AFTER_GROWTH_PARTS = 16 };
 
 struct server {
-    struct core *core;
+    struct helm helm;
     struct loop *loop;
     struct front *fronts;
     int front_count;
+    struct meter *meters; /* This thread's, and then each front's. */
     struct loop_timer tick;
-    int64_t tick_at_ms;
     struct loop_watch stop;
     struct loop_timer trim;
+    long trimmed_pages;
 };
 
-static struct instant instant_now(void)
-{
-    return (struct instant){clock_monotonic_ms(), clock_wall_ms()};
-}
-
-static void deliver_usage(struct core *core, const struct buf *batch, struct instant now)
-{
-    struct usage_header header;
-    for (size_t at = 0; at < batch->len; at += sizeof(header) + header.len) {
-        memcpy(&header, batch->data + at, sizeof(header));
-        core_usage(core, header.mailbox, (ProtobufCBinaryData){header.len, batch->data + at + sizeof(header)},
-                   now);
-    }
-}
-
+/* Leaves the helm. */
 static void after_events(struct server *server)
 {
-    for (struct order *order; (order = core_next_order(server->core));)
-        lane_send(&server->fronts[0].orders, &order->link);
-    int64_t at_ms = core_next_tick_ms(server->core);
-    if (at_ms != server->tick_at_ms)
+    struct helm *helm = &server->helm;
+    struct lane *orders = &server->fronts[0].orders;
+    for (struct order *order; (order = core_next_order(helm->core));) {
+        meter_ring(server->meters, RING_ORDERS, lane_depth(orders));
+        lane_send(orders, &order->link);
+    }
+    int64_t at_ms = core_next_tick_ms(helm->core);
+    if (at_ms != helm->tick_at_ms)
         loop_timer_start(server->loop, &server->tick, MAX(at_ms - loop_now_ms(server->loop), 0));
-    server->tick_at_ms = at_ms;
+    helm->tick_at_ms = at_ms;
+    helm_leave(helm);
 }
 
 static void serve_front(struct server *server, struct front *front)
 {
-    struct instant now = instant_now();
     for (struct list *link; (link = lane_reclaim(&front->orders));)
-        core_order_done(server->core, CONTAINER_OF(link, struct order, link), now);
+        helm_order_done(&server->helm, CONTAINER_OF(link, struct order, link), server->meters);
     for (int i = 0; i < PARCELS_PER_TURN; i++) {
         struct list *link = lane_receive(&front->parcels);
         if (!link)
             return;
-        struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
-        if (parcel->rpc)
-            core_call(server->core, &parcel->call, now);
-        else if (parcel->call.facts.rules.tree)
-            core_reload_queues(server->core, &parcel->call.facts.rules.tree, now);
-        else
-            deliver_usage(server->core, &parcel->usage, now);
+        helm_deliver(&server->helm, CONTAINER_OF(link, struct parcel, link), server->meters);
         lane_return(&front->parcels, link);
     }
     loop_wake(server->loop);
@@ -73,6 +58,7 @@ static void serve_front(struct server *server, struct front *front)
 static void on_wake(void *context)
 {
     struct server *server = context;
+    helm_take(&server->helm);
     for (int i = 0; i < server->front_count; i++)
         serve_front(server, &server->fronts[i]);
     after_events(server);
@@ -81,17 +67,32 @@ static void on_wake(void *context)
 static void on_tick(struct loop_timer *timer)
 {
     struct server *server = CONTAINER_OF(timer, struct server, tick);
-    server->tick_at_ms = INT64_MIN;
-    core_tick(server->core, instant_now());
+    helm_take(&server->helm);
+    server->helm.tick_at_ms = INT64_MIN;
+    helm_tick(&server->helm, server->meters);
     after_events(server);
 }
 
+/* Zero if it is not known. */
+static long resident_pages(void)
+{
+    char text[64] = "", *after_size;
+    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0 || strtol(text, &after_size, 10) == 0)
+        return 0;
+    return strtol(after_size, NULL, 10);
+}
+
 /* A burst of large replies leaves several times the RM's state in malloc's free lists, which it would keep.
- */
+ * Trimming holds malloc's locks for milliseconds, so it waits for a sign of such a burst. */
 static void on_trim(struct loop_timer *timer)
 {
-    malloc_trim(0);
-    loop_timer_start(CONTAINER_OF(timer, struct server, trim)->loop, timer, TRIM_EVERY_MS);
+    struct server *server = CONTAINER_OF(timer, struct server, trim);
+    if (resident_pages() >= server->trimmed_pages + server->trimmed_pages / TRIM_AFTER_GROWTH_PARTS) {
+        malloc_trim(0);
+        server->trimmed_pages = resident_pages();
+    }
+    loop_timer_start(server->loop, timer, TRIM_EVERY_MS);
 }
 
 static void on_stop(struct loop_watch *watch)
@@ -99,20 +100,27 @@ static void on_stop(struct loop_watch *watch)
     loop_stop(CONTAINER_OF(watch, struct server, stop)->loop);
 }
 
+static void *new_aligned(int count, size_t item_bytes)
+{
+    void *items = aligned_alloc(CACHE_LINE_BYTES, (size_t)count * item_bytes);
+    return items ? memset(items, 0, (size_t)count * item_bytes) : NULL;
+}
+
 static int start_fronts(struct server *server, const struct server_options *options, struct error *err)
 {
-    size_t bytes = (size_t)options->front_count * sizeof(struct front);
-    server->fronts = aligned_alloc(_Alignof(struct front), bytes);
-    if (!server->fronts)
+    server->fronts = new_aligned(options->front_count, sizeof(struct front));
+    server->meters = new_aligned(options->front_count + 1, sizeof(struct meter));
+    if (!server->fronts || !server->meters)
         return error_sys(err, -ENOMEM, "starting the I/O threads");
-    memset(server->fronts, 0, bytes);
     int rc = 0;
     while (rc == 0 && server->front_count < options->front_count) {
         struct front *front = &server->fronts[server->front_count];
         front->is_for_nodes = server->front_count >= (options->front_count + 1) / 2;
         front->options = options;
-        front->bulletin = core_bulletin(server->core);
-        front->core_loop = server->loop;
+        front->bulletin = core_bulletin(server->helm.core);
+        front->helm = &server->helm;
+        front->meters = server->meters;
+        front->meter = &server->meters[1 + server->front_count];
         front->is_first = server->front_count == 0;
         rc = front_start(front, err);
         server->front_count += rc == 0;
@@ -124,18 +132,22 @@ int server_run(struct core *core, const struct server_options *options, int stop
                void (*on_ready)(const char *backend), struct error *err)
 {
     struct server server = {
-        .core = core, .tick.on_due = on_tick, .tick_at_ms = INT64_MIN, .stop.on_readable = on_stop};
+        .helm = {.lock = PTHREAD_MUTEX_INITIALIZER, .core = core, .tick_at_ms = INT64_MIN},
+        .tick.on_due = on_tick,
+        .stop.on_readable = on_stop,
+    };
     int rc = loop_new(options->backend, &server.loop, err);
     if (rc < 0)
         return rc;
     if (loop_fallback_reason(server.loop))
         log_warn("Using epoll in place of io_uring: %s", loop_fallback_reason(server.loop));
+    server.helm.loop = server.loop;
     loop_on_wake(server.loop, on_wake, &server);
     rc = loop_watch_start(server.loop, &server.stop, stop_fd);
     rc = rc < 0 ? error_sys(err, rc, "watching for signals") : start_fronts(&server, options, err);
     if (rc == 0) {
         on_ready(loop_backend_name(server.loop));
-        after_events(&server);
+        on_wake(&server);
         server.trim.on_due = on_trim;
         on_trim(&server.trim);
         loop_run(server.loop);
@@ -145,6 +157,9 @@ int server_run(struct core *core, const struct server_options *options, int stop
     for (int i = 0; i < server.front_count; i++)
         front_stop(&server.fronts[i]);
     free(server.fronts);
+    for (int i = 0; server.meters && i <= options->front_count; i++)
+        meter_fini(&server.meters[i]);
+    free(server.meters);
     loop_timer_cancel(server.loop, &server.tick);
     loop_watch_cancel(server.loop, &server.stop);
     loop_free(server.loop);

@@ -1,8 +1,8 @@
 /* The threads around the core.
  *
  *   sockets -> fronts (one loop and thread each) -> lanes -> core thread
- *              frame, authenticate, decode;                  owns the state
- *              answer quiet heartbeats; sign, encode
+ *              frame, authenticate, decode;                  drives the core, unless
+ *              answer quiet heartbeats; sign, encode         a front does: see helm.h
  *
  * Fronts find the facts that the core asks for, on worker threads. The first front also carries out the
  * core's orders, serves the administration port and watches Fair's file. */
@@ -15,6 +15,7 @@
 #include "io/rpc_server.h"
 #include "io/workers.h"
 #include "rm/core.h"
+#include "rm/server/helm.h"
 #include "rm/server/lane.h"
 #include "rm/world/finder.h"
 
@@ -24,6 +25,7 @@ struct server_options {
     int listen_fds[RM_SERVICE_COUNT]; /* Negative for one that is not offered. */
     struct finder *finder;
     int front_count;
+    int64_t started_ms; /* Wall time. */
     int64_t heartbeat_ms;
     int64_t heartbeat_batch_ms;
 };
@@ -34,21 +36,7 @@ int server_run(struct core *core, const struct server_options *options, int stop
 
 /* ---- The rest is shared by the files of this folder. ---- */
 
-/* What a front lends to the core. */
-struct parcel {
-    struct list link;
-    struct rpc_call
-        *rpc; /* NULL for a batch of usage, and for queues that come by themselves in the facts. */
-    struct call call;
-    struct buf usage; /* A run of usage_header, each followed by its bytes. */
-};
-
-struct usage_header {
-    struct mailbox *mailbox;
-    size_t len;
-};
-
-enum { FRONT_PROTOCOLS_MAX = 2, FRONT_METHODS_MAX = 64 };
+enum { FRONT_PROTOCOLS_MAX = 2 };
 
 enum crew { CREW_GROUPS, CREW_LOCATIONS, CREW_FILES, CREW_COUNT };
 
@@ -56,7 +44,9 @@ struct front {
     struct lane parcels, orders;
     const struct server_options *options;
     struct bulletin *bulletin;
-    struct loop *core_loop;
+    struct helm *helm;
+    struct meter *meter;        /* Its own. */
+    const struct meter *meters; /* The core thread's, and then each front's. */
     bool is_first;
 
     pthread_t thread;
@@ -71,9 +61,11 @@ struct front {
     struct signer *signer;
     struct rpc_server *servers[RM_SERVICE_COUNT];
     struct rpc_protocol protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX];
-    struct rpc_method methods[FRONT_METHODS_MAX];
+    struct rpc_method methods[METHODS_MAX];
     struct table mailboxes; /* Of the nodes that have called this thread. */
     uint64_t heartbeats;
+    struct list listings; /* Parcels that wait for a later turn, and their next part. */
+    struct loop_timer listing_timer;
     struct parcel *batch;
     struct loop_timer batch_timer;
     struct list errands;
@@ -93,15 +85,23 @@ int front_sign(struct front *front, const struct unsigned_token *tokens, struct 
 /* calls.c */
 int calls_open(struct front *front, struct error *err);
 void calls_close(struct front *front);
-/* Answers a call that the core has given back. */
-void calls_finish(struct front *front, struct parcel *parcel);
-/* Frees what it holds outside its call's arena. */
+
+/* parcels.c */
+void parcels_open(struct front *front);
+void parcels_close(struct front *front);
+/* Takes it through the core, now or later, and answers its call or frees it. */
+void parcel_send(struct front *front, struct parcel *parcel);
+/* Takes back one that the core's thread has dealt with. */
+void parcel_reclaim(struct front *front, struct parcel *parcel);
+/* Frees what it holds outside its call's arena or, if it has no call, all of it. Accepts NULL. */
 void parcel_fini(struct parcel *parcel);
+/* With its response, or with an exception other than EXCEPTION_NONE. */
+void parcel_answer(struct front *front, struct parcel *parcel, enum exception exception, const char *why);
 
 /* quests.c */
 int quests_open(struct front *front, struct error *err);
 void quests_close(struct front *front);
-/* Finds what the call needs, and lends it to the core again. */
+/* Finds what the call needs, and sends it to the core again. */
 void quest_start(struct front *front, struct parcel *parcel);
 
 /* errands.c */

@@ -169,16 +169,28 @@ static void *carry(struct call *call, const void *request)
     call->request = request ? wire_unpack(call->method->request, wire_pack(request, &arena), &arena)
                             : wire_new(call->method->request, &arena);
     assert_non_null(call->request);
-    for (core_call(rm.core, call, rm.now); call->facts.need != NEED_NOTHING; core_call(rm.core, call, rm.now))
-        find_fact(&call->facts, &arena);
+    AUTO_BUF struct buf encoded = {0};
+    for (int parts = 0; parts == 0 || call->has_more; rm.parts = ++parts) {
+        AUTO_ARENA struct arena slice = {0};
+        call->arena = parts == 0 ? &arena : &slice;
+        if (parts > 0 && rm.between_parts)
+            rm.between_parts();
+        for (core_call(rm.core, call, rm.now); call->facts.need != NEED_NOTHING;
+             core_call(rm.core, call, rm.now))
+            find_fact(&call->facts, &arena);
+        rm.exception = call->exception;
+        rm.failure = arena_strdup(&rm.arena, call->failure);
+        sign(call->tokens, &arena);
+        ProtobufCBinaryData part =
+            call->response ? wire_pack(call->response, &arena) : (ProtobufCBinaryData){0};
+        buf_append(&encoded, part.data, part.len);
+        call->arena = NULL;
+    }
     rules_fini(&call->facts.rules);
-    call->arena = NULL;
-    rm.exception = call->exception;
-    rm.failure = arena_strdup(&rm.arena, call->failure);
     if (!call->response)
         return NULL;
-    sign(call->tokens, &arena);
-    void *response = wire_unpack(call->method->response, wire_pack(call->response, &arena), &rm.arena);
+    void *response =
+        wire_unpack(call->method->response, (ProtobufCBinaryData){encoded.len, encoded.data}, &rm.arena);
     assert_non_null(response);
     return response;
 }

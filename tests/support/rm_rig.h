@@ -29,11 +29,13 @@ struct rm_rig {
     struct list nodes;
     const char *user; /* Of the calls that follow. */
     bool lacks_random_bytes;
-    const char *group;        /* The one that the system gives every user; or NULL. */
-    const char *const *files; /* The settings that a refresh reads. */
-    int lookups;              /* How many facts the core has asked for. */
+    const char *group;           /* The one that the system gives every user; or NULL. */
+    const char *const *files;    /* The settings that a refresh reads. */
+    int lookups;                 /* How many facts the core has asked for. */
+    void (*between_parts)(void); /* Of a listing. */
 
     /* Of the last call. */
+    int parts;
     enum exception exception;
     const char *failure;
     bool was_quiet; /* The heartbeat was answered without the core. */

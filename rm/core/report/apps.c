@@ -204,8 +204,10 @@ static int compare_queue(const char *path, const char *name)
            strcmp(strrchr(path, '.') + 1, name) != 0;
 }
 
-static bool is_selected(const struct call *call, const Pb__GetApplicationsRequest *in, const struct app *app)
+static bool is_selected(const struct core *core, struct call *call, const struct app *app,
+                        const void *request)
 {
+    const Pb__GetApplicationsRequest *in = request;
     bool in_state = in->n_application_states == 0, has_tag = in->n_applicationtags == 0;
     for (size_t i = 0; i < in->n_application_states; i++)
         in_state |= in->application_states[i] == app->state;
@@ -219,22 +221,59 @@ static bool is_selected(const struct call *call, const Pb__GetApplicationsReques
            (in->scope != PB__APPLICATIONS_REQUEST_SCOPE__OWN || strcmp(app->user, call->user) == 0) &&
            (!in->name || strcmp(app->name, in->name) == 0) && app->start_ms >= in->start_begin &&
            (!in->has_start_end || app->start_ms <= in->start_end) && app->finish_ms >= in->finish_begin &&
-           (!in->has_finish_end || app->finish_ms <= in->finish_end);
+           (!in->has_finish_end || app->finish_ms <= in->finish_end) &&
+           (in->scope != PB__APPLICATIONS_REQUEST_SCOPE__VIEWABLE || caller_may(core, call, app, APP_VIEW));
+}
+
+static const struct app *app_after(const struct core *core, const struct list *link)
+{
+    return list_owner(&core->apps_by_age, link->next, offsetof(struct app, in_core));
+}
+
+/* The marked application or, if that has been forgotten since, the next. */
+static const struct app *app_at(const struct core *core, const struct bookmark *mark)
+{
+    const struct app *app = app_find(core, mark->app);
+    if (app && app->serial == mark->app_serial)
+        return app;
+    for (app = app_after(core, &core->apps_by_age); app && app->serial < mark->app_serial;)
+        app = app_after(core, &app->in_core);
+    return app;
+}
+
+Pb__ApplicationReport **report_apps(const struct core *core, struct call *call, app_filter_fn *is_wanted,
+                                    const void *context, int64_t limit, size_t *count)
+{
+    struct bookmark *mark = &call->bookmark;
+    Pb__ApplicationReport **reports = ARENA_ARRAY(call->arena, Pb__ApplicationReport *, SLICE_REPORTS);
+    if (!reports)
+        return NULL;
+    if (mark->app_serial == 0)
+        mark->last_app_serial = core->last_app_serial;
+    const struct app *app = app_at(core, mark);
+    for (int looks = 0; app && app->serial <= mark->last_app_serial && mark->listed + (int64_t)*count < limit;
+         app = app_after(core, &app->in_core)) {
+        call->has_more = *count == SLICE_REPORTS || looks++ == SLICE_LOOKS;
+        if (call->has_more)
+            break;
+        if (is_wanted(core, call, app, context))
+            reports[(*count)++] = report_app(core, call, app);
+    }
+    /* A part that lacks a fact is made again. */
+    if (call->has_more && call->facts.need == NEED_NOTHING) {
+        mark->app = app->id;
+        mark->app_serial = app->serial;
+        mark->listed += (int64_t)*count;
+    }
+    return reports;
 }
 
 void on_list_apps(struct core *core, struct call *call, const void *request, void *response)
 {
     const Pb__GetApplicationsRequest *in = request;
     Pb__GetApplicationsResponse *reply = response;
-    if (!PB_RESERVE(call->arena, reply, applications, core->apps.count))
-        return;
-    LIST_EACH(app, &core->apps_by_age, struct app, in_core) {
-        if (in->has_limit && (int64_t)reply->n_applications >= in->limit)
-            break;
-        if (is_selected(call, in, app) &&
-            (in->scope != PB__APPLICATIONS_REQUEST_SCOPE__VIEWABLE || caller_may(core, call, app, APP_VIEW)))
-            PB_APPEND(reply, applications, report_app(core, call, app));
-    }
+    reply->applications = report_apps(core, call, is_selected, in, in->has_limit ? in->limit : INT64_MAX,
+                                      &reply->n_applications);
 }
 
 static Pb__ApplicationAttemptReport *report_attempt(const struct core *core, struct arena *arena,

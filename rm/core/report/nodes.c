@@ -49,12 +49,17 @@ void on_list_nodes(struct core *core, struct call *call, const void *request, vo
     for (size_t i = 0; i < in->n_nodestates; i++)
         if ((size_t)in->nodestates[i] < ARRAY_LEN(is_wanted))
             is_wanted[in->nodestates[i]] = true;
-    if (!PB_RESERVE(call->arena, reply, nodereports, core->nodes.count))
+    if (!PB_RESERVE(call->arena, reply, nodereports, SLICE_REPORTS))
         return;
-    LIST_EACH(node, &core->nodes_by_age, struct node, in_core) {
+    struct list *all = &core->nodes_by_age;
+    struct node *node = call->bookmark.node ? call->bookmark.node : LIST_HEAD_ITEM(all, struct node, in_core);
+    for (int looks = 0; node && looks < SLICE_LOOKS && reply->n_nodereports < SLICE_REPORTS; looks++) {
         if (in->n_nodestates == 0 || is_wanted[node->state])
             PB_APPEND(reply, nodereports, report_node(core, call->arena, node));
+        node = list_owner(all, node->in_core.next, offsetof(struct node, in_core));
     }
+    call->bookmark.node = node;
+    call->has_more = node != NULL;
 }
 
 void on_cluster_metrics(struct core *core, struct call *call, const void *request UNUSED, void *response)

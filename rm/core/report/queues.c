@@ -205,31 +205,41 @@ static Pb__QueueInfo *report_queue(const struct survey *survey, const struct que
     return arena_copy(arena, &info, sizeof(info));
 }
 
-void on_queue_info(struct core *core, struct call *call, const void *request, void *response)
+static Pb__QueueInfo *report_subject(const struct core *core, struct arena *arena,
+                                     const struct queue_spec *spec, int depth)
 {
-    const Pb__GetQueueInfoRequest *in = request;
     const struct queue_tree *tree = core->rules.tree;
-    const struct queue_spec *spec;
-    /* Stock clients take an empty reply to mean that there is no such queue, and say so. */
-    if (!in->queuename || queue_tree_find(tree, in->queuename, &spec, NULL) < 0)
-        return;
-    struct survey survey = {core, call->arena, scheduler_partition_view(partition_default(core)).capacity,
-                            ARENA_ARRAY(call->arena, struct quota, tree->queue_count)};
+    struct survey survey = {core, arena, scheduler_partition_view(partition_default(core)).capacity,
+                            ARENA_ARRAY(arena, struct quota, tree->queue_count)};
     if (!survey.quotas)
-        return;
+        return NULL;
     if (survey.capacity.amount[RESOURCE_MEMORY] == 0 && tree->kind == SCHEDULER_CAPACITY)
         survey.capacity = resource_of(100 * MILLION, MILLION);
     queue_tree_quotas(tree, "", &survey.capacity, survey.quotas);
-    int depth = !in->includechildqueues ? 0 : in->recursive ? INT32_MAX : 1;
-    Pb__QueueInfo *info = ((Pb__GetQueueInfoResponse *)response)->queueinfo =
-        report_queue(&survey, spec, depth, true);
-    if (!info || !in->includeapplications || !PB_RESERVE(call->arena, info, applications, core->apps.count))
+    return report_queue(&survey, spec, depth, true);
+}
+
+static bool is_seen_in(const struct core *core, struct call *call, const struct app *app, const void *spec)
+{
+    return app->run && queue_is_within(queue_spec_of(core, app->run->queue), spec) &&
+           caller_may(core, call, app, APP_VIEW);
+}
+
+void on_queue_info(struct core *core, struct call *call, const void *request, void *response)
+{
+    const Pb__GetQueueInfoRequest *in = request;
+    Pb__GetQueueInfoResponse *reply = response;
+    const struct queue_spec *spec;
+    /* Stock clients take an empty reply to mean that there is no such queue, and say so. */
+    if (!in->queuename || queue_tree_find(core->rules.tree, in->queuename, &spec, NULL) < 0)
         return;
-    LIST_EACH(app, &core->apps_by_age, struct app, in_core) {
-        if (app->run && queue_is_within(queue_spec_of(core, app->run->queue), spec) &&
-            caller_may(core, call, app, APP_VIEW))
-            PB_APPEND(info, applications, report_app(core, call, app));
-    }
+    /* The later parts add only applications. */
+    int depth = !in->includechildqueues ? 0 : in->recursive ? INT32_MAX : 1;
+    Pb__QueueInfo *info = reply->queueinfo = call->bookmark.app_serial == 0
+                                                 ? report_subject(core, call->arena, spec, depth)
+                                                 : wire_new(&pb__queue_info__descriptor, call->arena);
+    if (info && in->includeapplications)
+        info->applications = report_apps(core, call, is_seen_in, spec, INT64_MAX, &info->n_applications);
 }
 
 /* ---- getQueueUserAcls ---- */

@@ -1,0 +1,49 @@
+/* The right to drive the core, which one thread has at a time.
+ *
+ * Handing a call to the core's thread and back takes two wakes, which cost more than most calls do. So a
+ * front that finds the helm free drives the core itself. It never waits for the helm: it sends the call down
+ * its lane instead, where load makes batches. Timers and orders are always the core thread's. */
+#pragma once
+
+#include "common/buf.h"
+#include "io/rpc_server.h"
+#include "rm/core.h"
+#include "rm/server/meter.h"
+
+/* What a front brings to the core. */
+struct parcel {
+    struct list link;
+    /* NULL for a batch of usage, and for queues that come by themselves in the facts. */
+    struct rpc_call *rpc;
+    struct call call;
+    struct trip trip;
+    struct arena slice; /* Takes each part of a listing but the first. */
+    struct buf usage;   /* A run of usage_header, each followed by its bytes. */
+};
+
+struct usage_header {
+    struct mailbox *mailbox;
+    size_t len;
+};
+
+struct helm {
+    struct loop *loop; /* The core thread's. */
+    pthread_mutex_t lock;
+    atomic_bool is_awaited;
+    /* These go with the lock. */
+    struct core *core;
+    int64_t tick_at_ms; /* When the core's thread will wake by itself. */
+};
+
+/* For a front: takes the parcel through the core, or returns false if another thread has or awaits the helm.
+ */
+bool helm_borrow(struct helm *helm, struct parcel *parcel, struct meter *meter);
+
+/* For the core's thread. */
+void helm_take(struct helm *helm);
+void helm_leave(struct helm *helm);
+
+/* Each is one metered step, by whoever has the helm. */
+void helm_deliver(struct helm *helm, struct parcel *parcel, struct meter *meter);
+void helm_tick(struct helm *helm, struct meter *meter);
+void helm_order_done(struct helm *helm, struct order *order, struct meter *meter);

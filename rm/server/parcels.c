@@ -1,0 +1,127 @@
+/* A parcel's way from its front to the core, and back to its reply. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "rm/server/server.h"
+
+/* A front whose turn has lasted this long is short of time, so it leaves the core's work to the core's
+ * thread.
+ */
+enum { BORROW_WITHIN_NS = 1000 * 1000 };
+
+static void let_go(struct parcel *parcel)
+{
+    buf_fini(&parcel->usage);
+    arena_fini(&parcel->slice);
+    if (parcel->call.facts.found || !parcel->rpc)
+        rules_fini(&parcel->call.facts.rules);
+}
+
+void parcel_fini(struct parcel *parcel)
+{
+    if (parcel)
+        let_go(parcel);
+    if (parcel && !parcel->rpc)
+        free(parcel);
+}
+
+/* The parcel is in its call's arena, and `why` may be in the parcel's, so the order matters here. */
+void parcel_answer(struct front *front, struct parcel *parcel, enum exception exception, const char *why)
+{
+    struct trip trip = parcel->trip;
+    AUTO_ARENA struct arena slice = parcel->slice;
+    parcel->slice = (struct arena){0};
+    let_go(parcel);
+    if (exception == EXCEPTION_NONE)
+        rpc_reply(parcel->rpc, parcel->call.response);
+    else
+        rpc_fail(parcel->rpc, exception, "%s", why);
+    trip_end(&trip, front->meter);
+}
+
+/* Without memory for this, the node's heartbeats just keep going to the core. */
+static void remember_mailbox(struct front *front, struct mailbox *mailbox)
+{
+    struct node_key key = {{strlen(mailbox->host), (uint8_t *)mailbox->host}, mailbox->port};
+    uint64_t hash = node_id_hash(key.host, key.port);
+    if (!table_find(&front->mailboxes, hash, mailbox_has_key, &key))
+        table_add(&front->mailboxes, hash, mailbox);
+}
+
+/* One part of one listing in each turn, so that a call waits for at most that much. */
+static void on_listing_due(struct loop_timer *timer)
+{
+    struct front *front = CONTAINER_OF(timer, struct front, listing_timer);
+    struct parcel *parcel = LIST_POP_ITEM(&front->listings, struct parcel, link);
+    if (!list_empty(&front->listings))
+        loop_timer_start(front->loop, timer, 0);
+    parcel->trip.mark_ns = clock_monotonic_ns();
+    parcel_send(front, parcel);
+}
+
+static void continue_listing(struct front *front, struct parcel *parcel)
+{
+    if (!rpc_reply_part(parcel->rpc, parcel->call.response)) {
+        parcel_answer(front, parcel, EXCEPTION_RETRIABLE, "The ResourceManager is out of memory");
+        return;
+    }
+    arena_reset(&parcel->slice);
+    parcel->call.arena = &parcel->slice;
+    trip_pass(&parcel->trip, STAGE_ENCODE);
+    if (list_empty(&front->listings))
+        loop_timer_start(front->loop, &front->listing_timer, 0);
+    list_append(&front->listings, &parcel->link);
+}
+
+static void finish(struct front *front, struct parcel *parcel)
+{
+    const struct call *call = &parcel->call;
+    if (call->mailbox)
+        remember_mailbox(front, call->mailbox);
+    if (!parcel->rpc)
+        parcel_fini(parcel);
+    else if (call->facts.need != NEED_NOTHING)
+        quest_start(front, parcel);
+    else if (!call->response)
+        parcel_answer(front, parcel, call->exception, call->failure);
+    else if (front_sign(front, call->tokens, call->arena) < 0)
+        parcel_answer(front, parcel, EXCEPTION_RETRIABLE, "The ResourceManager could not sign a token");
+    else if (call->has_more)
+        continue_listing(front, parcel);
+    else
+        parcel_answer(front, parcel, EXCEPTION_NONE, NULL);
+}
+
+void parcel_send(struct front *front, struct parcel *parcel)
+{
+    /* Nothing overtakes what is in the lane. */
+    size_t depth = lane_depth(&front->parcels);
+    int64_t now_ns = parcel->rpc ? parcel->trip.mark_ns : clock_monotonic_ns();
+    if (depth == 0 && now_ns - loop_now_ns(front->loop) < BORROW_WITHIN_NS &&
+        helm_borrow(front->helm, parcel, front->meter)) {
+        finish(front, parcel);
+        return;
+    }
+    meter_ring(front->meter, RING_CALLS, depth);
+    lane_send(&front->parcels, &parcel->link);
+}
+
+void parcel_reclaim(struct front *front, struct parcel *parcel)
+{
+    if (parcel->rpc)
+        trip_pass(&parcel->trip, STAGE_RING);
+    finish(front, parcel);
+}
+
+void parcels_open(struct front *front)
+{
+    front->listing_timer.on_due = on_listing_due;
+}
+
+void parcels_close(struct front *front)
+{
+    for (struct list *link; (link = lane_drain(&front->parcels)) || (link = list_pop(&front->listings));)
+        parcel_fini(CONTAINER_OF(link, struct parcel, link));
+    if (front->loop)
+        loop_timer_cancel(front->loop, &front->listing_timer);
+}
