@@ -19,6 +19,8 @@
     ROW(why)                                                                                                 \
     ROW(kill)                                                                                                \
     ROW(admin)                                                                                               \
+    ROW(stats)                                                                                               \
+    ROW(profile)                                                                                             \
     ROW(master)                                                                                              \
     ROW(task)
 
