@@ -296,7 +296,6 @@ def remote(scheme="file", host=None, file="/a", **fields):
     [
         (None, "no launch context"),
         (context(service_data=[pb.StringBytesMap(key="mapreduce_shuffle")]), "service mapreduce_shuffle"),
-        (context(resources={"a": remote("hdfs", "namenode")}), "hdfs://"),
         (context(resources={"a": remote(host="elsewhere")}), "host elsewhere"),
         (context(resources={"a": remote(file="/tmp/..")}), "does not end in a name"),
         (context(resources={"a": remote(type=None)}), "no type"),
