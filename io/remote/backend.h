@@ -9,13 +9,14 @@ struct remote {
     struct web_client *client; /* NULL for file://. */
     struct remote_servers servers;
     size_t current; /* The server that answered last. */
-    char *user;
+    char *user, *query;
 };
 
 /* Each has a descriptor or a transfer. */
 struct remote_reader {
     int fd;
     struct transfer *transfer;
+    struct remote_status status;
     uint64_t skip_bytes; /* For a server that cannot start at an offset. */
 };
 

@@ -3,13 +3,15 @@
 
 enum { STATUS_OK = 200, STATUS_PARTIAL = 206, STATUS_PAST_THE_END = 416 };
 
-static int get(struct remote *fs, const char *path, uint64_t offset, struct transfer **transfer,
-               struct web_reply *reply, struct error *err)
+static int ask(struct remote *fs, const char *method, const char *path, uint64_t offset,
+               struct transfer **transfer, struct web_reply *reply, struct error *err)
 {
     AUTO_BUF struct buf url = {0};
     buf_puts(&url, fs->servers.bases[0]);
     percent_encode(&url, path);
-    struct web_request request = {"GET", buf_text(&url), .follows_redirects = true, .offset = offset};
+    if (fs->query)
+        buf_printf(&url, "?%s", fs->query);
+    struct web_request request = {method, buf_text(&url), .follows_redirects = true, .offset = offset};
     if (url.failed)
         return error_sys(err, -ENOMEM, "get %s", path);
     int rc = transfer_start(fs->client, &request, transfer, err);
@@ -22,15 +24,20 @@ static int get(struct remote *fs, const char *path, uint64_t offset, struct tran
                      reply->status);
 }
 
-/* Not HEAD, which the signed URLs that redirects lead to often refuse. */
+static struct remote_status status_of(const struct web_reply *reply)
+{
+    return (struct remote_status){.bytes = reply->status == STATUS_OK ? reply->bytes : -1,
+                                  .modified_ms = reply->modified_ms,
+                                  .mode = 0444};
+}
+
 static int examine(struct remote *fs, const char *path, struct remote_status *status, struct error *err)
 {
     AUTO_TRANSFER struct transfer *transfer = NULL;
     struct web_reply reply;
-    int rc = get(fs, path, 0, &transfer, &reply, err);
+    int rc = ask(fs, "HEAD", path, 0, &transfer, &reply, err);
     if (rc == 0)
-        *status =
-            (struct remote_status){.bytes = reply.bytes, .modified_ms = reply.modified_ms, .mode = 0444};
+        *status = status_of(&reply);
     return rc;
 }
 
@@ -38,10 +45,13 @@ static int open_reader(struct remote *fs, const char *path, uint64_t offset, str
                        struct error *err)
 {
     struct web_reply reply;
-    int rc = get(fs, path, offset, &reader->transfer, &reply, err);
-    if (rc == 0 && reply.status != STATUS_PARTIAL)
+    int rc = ask(fs, "GET", path, offset, &reader->transfer, &reply, err);
+    if (rc < 0)
+        return rc;
+    reader->status = status_of(&reply);
+    if (reply.status != STATUS_PARTIAL)
         reader->skip_bytes = reply.status == STATUS_OK ? offset : UINT64_MAX;
-    return rc;
+    return 0;
 }
 
 const struct backend http_backend = {.stat = examine, .read = open_reader};

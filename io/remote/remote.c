@@ -28,6 +28,8 @@ int remote_open(const struct remote_settings *settings, const struct remote_url 
     int rc = remote_resolve(settings, url, &self->servers, err);
     if (rc == 0 && kind == REMOTE_WEBHDFS && !(self->user = strdup(user ?: own_name())))
         rc = error_sys(err, -ENOMEM, "open the file system");
+    if (rc == 0 && kind == REMOTE_HTTP && url->query && !(self->query = strdup(url->query)))
+        rc = error_sys(err, -ENOMEM, "open the file system");
     if (rc == 0 && kind != REMOTE_FILE)
         rc = web_client_new(settings, kind == REMOTE_HTTP, &self->client, err);
     if (rc < 0)
@@ -43,6 +45,7 @@ void remote_close(struct remote *fs)
         return;
     web_client_free(fs->client);
     free(fs->user);
+    free(fs->query);
     free(fs);
 }
 
@@ -90,13 +93,18 @@ int remote_reader_open(struct remote *fs, const char *path, uint64_t offset, str
     struct remote_reader *self = malloc(sizeof(*self));
     if (!self)
         return error_sys(err, -ENOMEM, "open %s", path);
-    *self = (struct remote_reader){.fd = -1};
+    *self = (struct remote_reader){.fd = -1, .status.bytes = -1};
     int rc = CALL(read, fs, path, offset, self);
     if (rc < 0)
         remote_reader_close(self);
     else
         *reader = self;
     return rc;
+}
+
+struct remote_status remote_reader_status(const struct remote_reader *reader)
+{
+    return reader->status;
 }
 
 ssize_t remote_read(struct remote_reader *reader, void *bytes, size_t size, struct error *err)

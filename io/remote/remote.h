@@ -51,6 +51,8 @@ int remote_list(struct remote *fs, const char *path, struct arena *arena, struct
 
 int remote_reader_open(struct remote *fs, const char *path, uint64_t offset, struct remote_reader **reader,
                        struct error *err);
+/* What a web server said of the file as it began to send it. The size is known only at offset zero. */
+struct remote_status remote_reader_status(const struct remote_reader *reader);
 /* Like read(2): some bytes, zero at the end, or a negative errno. A transfer that is cut short fails. */
 ssize_t remote_read(struct remote_reader *reader, void *bytes, size_t size, struct error *err);
 /* At any point. Accepts NULL. */

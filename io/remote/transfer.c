@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "io/remote/libcurl.h"
 
-enum { BUFFER_BYTES = 256 * 1024, MAX_REDIRECTS = 10 };
+enum { BUFFER_BYTES = 256 * 1024, MAX_REDIRECTS = 10, CONNECT_MS = 10000 };
 
 struct web_client {
     const struct remote_settings *settings;
@@ -101,7 +101,8 @@ static bool configure(struct transfer *self, const struct web_request *request)
         SET(URL, request->url) && SET(PROTOCOLS_STR, "http,https") &&
         SET(REDIR_PROTOCOLS_STR, strncmp(request->url, "https:", 6) == 0 ? "https" : "http,https") &&
         SET(FOLLOWLOCATION, (long)request->follows_redirects) && SET(MAXREDIRS, (long)MAX_REDIRECTS) &&
-        SET(PATH_AS_IS, 1L) && SET(USERAGENT, "heddle/" HEDDLE_VERSION) && SET(FILETIME, 1L) &&
+        SET(CONNECTTIMEOUT_MS, (long)CONNECT_MS) && SET(PATH_AS_IS, 1L) &&
+        SET(USERAGENT, "heddle/" HEDDLE_VERSION) && SET(FILETIME, 1L) &&
         SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(BUFFERSIZE, (long)BUFFER_BYTES) &&
         SET(ERRORBUFFER, self->detail) && SET(PRIVATE, self) && SET(HEADERFUNCTION, on_header) &&
         SET(HEADERDATA, self) && SET(WRITEFUNCTION, on_bytes) && SET(WRITEDATA, self) &&
@@ -109,6 +110,8 @@ static bool configure(struct transfer *self, const struct web_request *request)
         (!settings->ca_file || SET(CAINFO, settings->ca_file)) && (request->offset == 0 || SET(RANGE, range));
     if (!ok || strcmp(request->method, "GET") == 0)
         return ok;
+    if (strcmp(request->method, "HEAD") == 0)
+        return SET(NOBODY, 1L);
     /* A body cannot be sent twice, as libcurl would try on finding that a kept connection is dead. */
     return SET(CUSTOMREQUEST, request->method) && SET(UPLOAD, 1L) && SET(HTTPHEADER, &binary) &&
            (request->has_body ? SET(FRESH_CONNECT, 1L) && SET(UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES)

@@ -10,6 +10,7 @@ struct remote_url {
     const char *host;   /* NULL or "" for none. An IPv6 address has its brackets. */
     int port;           /* Zero or less for none. */
     const char *path;   /* Not percent-encoded. */
+    const char *query;  /* For a web server: sent as it is, after a "?". Or NULL. */
 };
 
 /* Reads "SCHEME://HOST:PORT/PATH", "SCHEME:/PATH" or a bare path. As in Hadoop, the path is taken as it is

@@ -1,10 +1,11 @@
 /* The resources on this node's disks, and the downloads that bring them.
  *
- * There is one copy however many containers want it. A download goes on while any of them still does. Copies
- * that none is using are evicted, least recently used first, when the cache is over its target size. */
+ * There is one copy however many containers want it. A download goes on while any of them still does. At each
+ * clean-up, copies that none is using are evicted, least recently used first, down to the target size. */
 #pragma once
 
 #include "nm/disk/remover.h"
+#include "nm/localize/downloads.h"
 #include "proto/records.pb-c.h"
 
 struct cache;
@@ -13,7 +14,7 @@ struct cache;
 struct localization {
     /* `failure` is NULL when all are there. The callback may release the localization. */
     void (*on_done)(struct localization *localization, const char *failure);
-    const char **paths; /* Of the copies, in the order of the resources. */
+    const char **paths; /* Of the copies, in the order of the resources. NULL for one that is pending. */
     struct claim *claims;
     size_t count, pending;
     uint64_t bytes_missed, bytes_cached, files_missed, files_cached;
@@ -24,11 +25,17 @@ struct cache *cache_new(struct loop *loop, const struct nm_settings *settings,
                         struct launcher_client *launcher, struct remover *remover);
 /* Free the launcher client first. Leaves the files. Accepts NULL. */
 void cache_free(struct cache *cache);
+/* From now on downloads go only to `good_dirs`, and copies elsewhere are not handed out. The set is borrowed,
+ * and holds some of the settings' own pointers. `on_fault` hears of failures that a disk may have caused. */
+void cache_watch_disks(struct cache *cache, const struct folder_set *good_dirs,
+                       void (*on_fault)(void *context), void *context);
 
 /* The context's resources have passed fetch_check. If `pending` is zero afterwards they are all there, and
  * there is no callback. It needs releasing even after a failure. */
 int localization_start(struct cache *cache, struct localization *localization, const char *user,
                        struct app_id app, const Pb__ContainerLaunchContext *context, struct error *err);
+/* What the resource at `index` waits for, or NULL. */
+const struct download *localization_download(const struct localization *localization, size_t index);
 /* Makes later containers fetch these resources afresh. */
 void localization_distrust(const struct localization *localization);
 /* Leaves it ready to be started again. */

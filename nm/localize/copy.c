@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "nm/disk/files.h"
-#include "nm/localize/fetch.h"
+#include "nm/localize/steps.h"
 
-enum { SEND_BYTES = 1 << 30, MAX_DEPTH = 256 };
+enum { SEND_BYTES = 1 << 20 };
 
 /* The folders being read and written, from the innermost out. Meeting one again would never end. */
 struct trail {
@@ -21,16 +21,23 @@ struct trail {
 static int copy(struct fetch *fetch, int fd, int dir_fd, const char *name, const struct trail *trail,
                 struct error *err);
 
-static int copy_file(struct fetch *fetch, int fd, int dir_fd, const char *name, struct error *err)
+static int copy_file(struct fetch *fetch, int fd, uint64_t size, int dir_fd, const char *name,
+                     struct error *err)
 {
     AUTO_CLOSE int out = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, fetch->file_mode);
     if (out < 0)
         return error_sys(err, -errno, "create %s", name);
-    if (ioctl(out, FICLONE, fd) == 0)
+    fetch->bytes += size;
+    if (ioctl(out, FICLONE, fd) == 0) {
+        fetch_advance(fetch, size);
         return 0;
+    }
+    int rc = fetch_check_room(size, err);
+    if (rc < 0)
+        return rc;
     ssize_t sent;
     for (off_t offset = 0; (sent = sendfile(out, fd, &offset, SEND_BYTES)) > 0;)
-        continue;
+        fetch_advance(fetch, (uint64_t)sent);
     return sent < 0 ? error_sys(err, -errno, "copy %s", name) : 0;
 }
 
@@ -45,8 +52,8 @@ static int copy_folder(struct fetch *fetch, int fd, int dir_fd, const char *name
     for (const struct trail *outer = trail->outer; outer; outer = outer->outer)
         if (same_file(&trail->from, &outer->from) || same_file(&trail->from, &outer->to))
             return error_set(err, -ELOOP, "the folder %s contains itself or its own copy", name);
-    if (trail->depth > MAX_DEPTH)
-        return error_set(err, -ELOOP, "folders are nested more than %d deep", MAX_DEPTH);
+    if (trail->depth > FETCH_MAX_DEPTH)
+        return error_set(err, -ELOOP, "folders are nested more than %d deep", FETCH_MAX_DEPTH);
     AUTO_CLOSE int out = mkdirat(dir_fd, name, fetch->folder_mode) < 0 ? -1 : folder_open(dir_fd, name);
     AUTO_CLOSEDIR DIR *dir = out < 0 ? NULL : folder_list(fd, ".");
     if (!dir || fstat(out, &trail->to) < 0)
@@ -66,15 +73,18 @@ static int copy(struct fetch *fetch, int fd, int dir_fd, const char *name, const
     struct trail here = {.outer = trail, .depth = trail ? trail->depth + 1 : 0};
     if (fstat(fd, &here.from) < 0)
         return error_sys(err, -errno, "examine %s", name);
+    int rc = trail ? fetch_check_public_fd(fetch, fd, &here.from, err) : 0;
+    if (rc < 0)
+        return rc;
+    fetch_advance(fetch, 0);
     if (S_ISDIR(here.from.st_mode))
         return copy_folder(fetch, fd, dir_fd, name, &here, err);
     if (!S_ISREG(here.from.st_mode))
         return error_set(err, -EINVAL, "%s is neither a file nor a folder", name);
-    fetch->bytes += (uint64_t)here.from.st_size;
-    return copy_file(fetch, fd, dir_fd, name, err);
+    return copy_file(fetch, fd, (uint64_t)here.from.st_size, dir_fd, name, err);
 }
 
-int fetch_copy(struct fetch *fetch, int fd, int dir_fd, const char *name, struct error *err)
+int fetch_copy(struct fetch *fetch, int fd, const char *name, struct error *err)
 {
-    return copy(fetch, fd, dir_fd, name, NULL, err);
+    return copy(fetch, fd, AT_FDCWD, name, NULL, err);
 }

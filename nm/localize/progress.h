@@ -1,4 +1,5 @@
-/* What a running download and the daemon tell each other, through the download's job file. */
+/* What a running download and the daemon tell each other, through the download's job file. It is advice: a
+ * lost or torn report is made good by the next. */
 #pragma once
 
 #include "common/base.h"
@@ -10,7 +11,14 @@ struct fetch_progress {
     uint64_t done_bytes, total_bytes; /* Of this phase. The total is zero while it is not known. */
     uint64_t beats;                   /* Grows whenever it gets anything done. */
     uint32_t phase;
-    uint32_t is_disk_at_fault; /* Its failure came from the cache's own disk. */
     /* Written by the daemon. */
     uint32_t is_held;
 };
+
+/* The daemon's side. */
+void progress_read(int job_fd, struct fetch_progress *progress);
+void progress_hold(int job_fd, bool is_held);
+
+/* The child's side. */
+void progress_write(int job_fd, const struct fetch_progress *progress);
+bool progress_is_held(int job_fd);

@@ -1,17 +1,18 @@
 /* Unpacks archives. No entry is written outside the current folder, and no link that leads outside is
- * accepted. */
+ * accepted, unless it is absolute and the operator allows that. */
 #define PCRE2_CODE_UNIT_WIDTH 8
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <pcre2.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "nm/disk/files.h"
-#include "nm/localize/fetch.h"
+#include "nm/localize/steps.h"
 
 enum { READ_BYTES = 256 * 1024 };
 
@@ -20,13 +21,14 @@ struct unpacker {
     struct archive *in, *out;
     pcre2_code *pattern;
     pcre2_match_data *match;
-    struct buf links; /* The names of the links, as plan strings. */
+    uint64_t charged_bytes; /* Against the limit. */
+    struct buf links;       /* The names of the links, as plan strings. */
 };
 
 static int fail(struct archive *archive, const char *name, struct error *err)
 {
     int code = archive_errno(archive);
-    bool is_disk = code == ENOSPC || code == EDQUOT;
+    bool is_disk = code == ENOSPC || code == EDQUOT || code == EROFS;
     return error_set(err, is_disk ? -code : -EIO, "unpack %s: %s%s%s", name,
                      archive_error_string(archive) ?: "it is damaged", is_disk ? ": " : "",
                      is_disk ? strerror(code) : "");
@@ -49,7 +51,29 @@ static int compile(struct unpacker *self, const char *pattern, struct error *err
     return self->match ? 0 : error_sys(err, -ENOMEM, "compile the pattern");
 }
 
-static int copy_data(struct unpacker *self, const char *name, struct error *err)
+static void report_progress(const struct unpacker *self)
+{
+    uint64_t read_bytes = (uint64_t)archive_filter_bytes(self->in, -1);
+    const struct fetch_progress *progress = &self->fetch->progress;
+    /* A zip is read from its end first. */
+    read_bytes = MIN(read_bytes, progress->total_bytes);
+    fetch_advance(self->fetch, read_bytes - MIN(read_bytes, progress->done_bytes));
+}
+
+/* For an entry that has reached this size, holes included. */
+static int check_size(const struct unpacker *self, const char *name, int64_t size, struct error *err)
+{
+    int64_t limit_mb = self->fetch->settings->localize.max_unpacked_mb;
+    if (self->charged_bytes + (uint64_t)MAX(size, FETCH_ITEM_BYTES) <= (uint64_t)limit_mb << 20)
+        return 0;
+    return error_set(err, -EFBIG,
+                     "it expands past the limit of %" PRId64
+                     " MB (heddle.nodemanager.localizer.max-unpacked-mb), at the entry \"%s\"",
+                     limit_mb, name);
+}
+
+/* `size` is what the header says, which may be less than comes. */
+static int copy_data(struct unpacker *self, const char *name, int64_t size, struct error *err)
 {
     const void *block;
     size_t len;
@@ -57,10 +81,15 @@ static int copy_data(struct unpacker *self, const char *name, struct error *err)
     int rc;
     /* A wrong checksum is only a warning to libarchive. */
     while ((rc = archive_read_data_block(self->in, &block, &len, &offset)) == ARCHIVE_OK) {
+        size = MAX(size, offset + (int64_t)len);
+        if (check_size(self, name, size, err) < 0)
+            return -EFBIG;
         if (archive_write_data_block(self->out, block, len, offset) < ARCHIVE_OK)
             return fail(self->out, name, err);
         self->fetch->bytes += len;
+        report_progress(self);
     }
+    self->charged_bytes += (uint64_t)MAX(size, FETCH_ITEM_BYTES);
     return rc == ARCHIVE_EOF ? 0 : fail(self->in, name, err);
 }
 
@@ -82,12 +111,14 @@ static int unpack_entry(struct unpacker *self, struct archive_entry *entry, stru
         if (found < 0)
             return error_set(err, -EINVAL, "the pattern is too costly to match against \"%s\"", name);
     }
+    if (check_size(self, name, archive_entry_size(entry), err) < 0)
+        return -EFBIG;
     if (original || type == AE_IFLNK)
         plan_put_text(&self->links, name);
     archive_entry_set_perm(entry, type == AE_IFDIR ? self->fetch->folder_mode : self->fetch->file_mode);
     if (archive_write_header(self->out, entry) < ARCHIVE_OK)
         return fail(self->out, name, err);
-    int rc = copy_data(self, name, err);
+    int rc = copy_data(self, name, archive_entry_size(entry), err);
     return rc == 0 && archive_write_finish_entry(self->out) < ARCHIVE_OK ? fail(self->out, name, err) : rc;
 }
 
@@ -106,12 +137,12 @@ static bool descends(const char *path, int *depth)
 }
 
 /* The text of a link is checked for where it might lead, and the file system for where other links make it
- * lead. */
-static int check_link(const char *name, const char *root, struct error *err)
+ * lead. Where absolute links are allowed, others may lead out through them. */
+static int check_link(const char *name, const char *root, bool allows_absolute, struct error *err)
 {
     char target[PATH_MAX], real[PATH_MAX];
     ssize_t len = readlink(name, target, sizeof(target) - 1);
-    if (len < 0)
+    if (len < 0 || (allows_absolute && *target == '/'))
         return 0;
     target[len] = '\0';
     int depth = 0;
@@ -119,10 +150,11 @@ static int check_link(const char *name, const char *root, struct error *err)
     descends(name, &depth);
     depth--;
     if (*target == '/' || !descends(target, &depth) ||
-        (realpath(name, real) &&
+        (!allows_absolute && realpath(name, real) &&
          (strncmp(real, root, root_len) != 0 || (real[root_len] && real[root_len] != '/'))))
-        return error_set(err, -EPERM, "the link \"%s\" leads outside the archive's folder, to %s", name,
-                         target);
+        return error_set(err, -EPERM, "the link \"%s\" leads outside the archive's folder, to %s%s", name,
+                         target,
+                         *target == '/' ? " (see heddle.nodemanager.localizer.allow-absolute-links)" : "");
     return 0;
 }
 
@@ -134,7 +166,7 @@ static int check_links(const struct unpacker *self, struct error *err)
     struct cursor names = cursor_over((ProtobufCBinaryData){self->links.len, self->links.data});
     int rc = 0;
     while (rc == 0 && cursor_left(&names) > 0)
-        rc = check_link(plan_text(&names), root, err);
+        rc = check_link(plan_text(&names), root, self->fetch->settings->localize.allows_absolute_links, err);
     return rc;
 }
 
@@ -158,6 +190,7 @@ static int unpack(struct unpacker *self, int fd, enum archive_kind kind, struct 
                                                                 : fail(self->in, "the archive", err);
         if (rc < 0)
             return rc;
+        report_progress(self);
     }
     return archive_write_close(self->out) < ARCHIVE_WARN ? fail(self->out, "the archive", err)
                                                          : check_links(self, err);

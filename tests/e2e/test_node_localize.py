@@ -12,6 +12,7 @@ import pytest
 from tests.support.cluster import wait_for
 from tests.support.node import USER, Node, resource
 
+CACHE = "yarn.nodemanager.localizer.cache."
 LIST = "cd res; find . -mindepth 1 -printf '%P %y %m\\n' | LC_ALL=C sort"
 
 
@@ -217,7 +218,7 @@ def test_the_least_recently_used_copy_is_evicted_but_never_one_in_use(tmp_path):
             (tmp_path / name).write_bytes(bytes(1 << 20))
         return {name: resource(tmp_path / name, visibility="PRIVATE")}
 
-    with Node({"yarn.nodemanager.localizer.cache.target-size-mb": 3}) as node:
+    with Node({f"{CACHE}target-size-mb": 3, f"{CACHE}cleanup.interval-ms": 20}) as node:
 
         def cached():
             return sorted(path.name for path in node.find("local/usercache/*/filecache/*/*"))

@@ -41,7 +41,7 @@ static void check_urls(struct audit *audit, struct config *site, const char *dir
             check_url(audit, &url, item.key, item.origin);
     }
     for (const char *const *id = audit->settings.name_service_ids; *id; id++)
-        check_url(audit, &(struct remote_url){"hdfs", *id, 0, "/"}, "dfs.nameservices", dir);
+        check_url(audit, &(struct remote_url){.scheme = "hdfs", .host = *id}, "dfs.nameservices", dir);
 }
 
 void file_systems_check(struct config *site, const char *path, bool is_directory, struct problems *problems)

@@ -1,0 +1,78 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "nm/disk/files.h"
+#include "nm/disk/layout.h"
+#include "nm/localize/entry.h"
+#include "nm/localize/fetch.h"
+
+/* The count of good folders if it is not among them. */
+static size_t index_of_root(const struct entry *entry)
+{
+    const struct folder_set *good = entry->cache->good_dirs;
+    size_t index = 0;
+    while (index < good->count && good->paths[index] != entry->root)
+        index++;
+    return index;
+}
+
+bool entry_is_on_good_disk(const struct entry *entry)
+{
+    return index_of_root(entry) < entry->cache->good_dirs->count;
+}
+
+void entry_clear_place(struct entry *entry)
+{
+    char unfinished[PATH_MAX];
+    if (entry->folder)
+        remover_add(entry->cache->remover, entry->folder, 0);
+    if (entry->folder && entry->state != ENTRY_READY &&
+        path_format(unfinished, "%s" FETCH_UNFINISHED, entry->folder) == 0)
+        remover_add(entry->cache->remover, unfinished, 0);
+    spot_release(&entry->cache->shelves, &entry->spot);
+    free(entry->folder);
+    free(entry->path);
+    entry->folder = entry->path = NULL;
+}
+
+/* The folder that holds the filecache of this visibility. */
+static int owner_folder(const struct entry *entry, char path[PATH_MAX])
+{
+    if (entry->visibility == PB__LOCAL_RESOURCE_VISIBILITY__PUBLIC)
+        return path_format(path, "%s", entry->root);
+    return entry->visibility == PB__LOCAL_RESOURCE_VISIBILITY__PRIVATE
+               ? layout_user(entry->root, entry->user, path)
+               : layout_app(entry->root, entry->user, entry->download.app, path);
+}
+
+static int take_place(struct entry *entry, const char *owner, uint64_t number)
+{
+    char top[PATH_MAX], shelf[PATH_MAX], path[PATH_MAX];
+    int rc = path_format(top, "%s/" LAYOUT_FILECACHE, owner);
+    if (rc < 0 || (rc = spot_take(&entry->cache->shelves, top, &entry->spot, shelf)) < 0 ||
+        (rc = path_format(path, "%s/%" PRIu64 "/%s", shelf, number, entry->name)) < 0)
+        return rc;
+    entry->path = strdup(path);
+    entry->folder = strndup(path, (size_t)(strrchr(path, '/') - path));
+    return entry->path && entry->folder ? 0 : -ENOMEM;
+}
+
+int entry_place(struct entry *entry, struct launcher_request *request, struct buf *plan, struct error *err)
+{
+    const struct folder_set *good = entry->cache->good_dirs;
+    entry_clear_place(entry);
+    if (good->count == 0)
+        return error_set(err, -ENOSPC, "every one of yarn.nodemanager.local-dirs is full or has failed");
+    uint64_t number = entry->cache->next_number++;
+    entry->root =
+        good->paths[(entry_is_on_good_disk(entry) ? index_of_root(entry) + 1 : number) % good->count];
+    char owner[PATH_MAX];
+    int rc = owner_folder(entry, owner) ?: take_place(entry, owner, number);
+    if (rc < 0)
+        return error_sys(err, rc, "find it a place in %s", entry->root);
+    if (entry->visibility != PB__LOCAL_RESOURCE_VISIBILITY__PUBLIC)
+        request_set_user(request, entry->user);
+    fetch_plan(&(struct fetch_order){owner, entry->folder, request->user, &entry->resource}, plan);
+    return 0;
+}
