@@ -21,6 +21,8 @@ REFERENCE = "3.4.2"
 CLIENT_VERSIONS = (REFERENCE, "3.5.0")
 # In place of a version: the reference as a release has it, unshaded, with MapReduce and its shuffle.
 RELEASE = f"release-{REFERENCE}"
+# In place of a version: the newest release with its daemons, which the benchmark measures.
+NEWEST = "3.5.0-daemons"
 SPARK_VERSION = "4.1.2"
 
 CACHE = Path(
@@ -246,6 +248,7 @@ def resource_manager(
     *,
     jvm_flags: Sequence[str] = (),
     prefix: Sequence[str] = (),
+    version: str = REFERENCE,
 ) -> contextlib.AbstractContextManager[Daemon]:
     """A stock ResourceManager on free loopback ports, entered once it answers on all of them.
 
@@ -271,11 +274,11 @@ def resource_manager(
     queues = {key: site[key] for key in site if key.startswith("yarn.scheduler.capacity.")}
     write_site(directory / "conf" / "yarn-site.xml", site)
     write_site(directory / "conf" / "capacity-scheduler.xml", {**_ONE_QUEUE, **queues})
-    return run_resource_manager(directory, jvm_flags=jvm_flags, prefix=prefix)
+    return run_resource_manager(directory, jvm_flags=jvm_flags, prefix=prefix, version=version)
 
 
 def run_resource_manager(
-    directory: Path, *, jvm_flags: Sequence[str] = (), prefix: Sequence[str] = ()
+    directory: Path, *, jvm_flags: Sequence[str] = (), prefix: Sequence[str] = (), version: str = REFERENCE
 ) -> contextlib.AbstractContextManager[Daemon]:
     """Like resource_manager, with the files that `directory`/conf already holds."""
     return daemon(
@@ -284,6 +287,7 @@ def run_resource_manager(
         ready_lines=("Web app cluster started", "Transitioned to active state"),
         jvm_flags=jvm_flags,
         prefix=prefix,
+        version=version,
     )
 
 
