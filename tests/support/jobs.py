@@ -156,3 +156,14 @@ def spark_submit(conf_dir: Path, mode: str, settings: stock.Settings, *args: Arg
     }
     program = stock.spark_home() / "bin" / "spark-submit"
     return Job([program, "--master", "yarn", "--deploy-mode", mode, *flags, *args], variables)
+
+
+def spark_text(conf_dir: Path, mode: str, settings: stock.Settings, *args: str) -> Job:
+    """Runs spark_text.py on two executors. Its staging folder is on the site's default file system."""
+    chosen = {"spark.executor.instances": 2, "spark.yarn.stagingDir": "/tmp/spark", **settings}
+    return spark_submit(conf_dir, mode, chosen, Path(__file__).with_name("spark_text.py"), *args)
+
+
+def spark_jars_on_nodes() -> dict[str, str]:
+    """With this setting Spark does not upload its jars."""
+    return {"spark.yarn.jars": f"local:{stock.spark_home()}/jars/*"}
