@@ -31,3 +31,4 @@ bool loop_thread_stop(struct loop_thread *thread, int64_t patience_ms);
 
 /* pthread_create with every signal blocked in the new thread. Zero or a negative errno. */
 int thread_start(pthread_t *id, const char *name, void *(*run)(void *), void *argument);
+bool thread_join_within(pthread_t id, int64_t patience_ms);

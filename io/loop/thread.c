@@ -16,6 +16,13 @@ int thread_start(pthread_t *id, const char *name, void *(*run)(void *), void *ar
     return rc;
 }
 
+bool thread_join_within(pthread_t id, int64_t patience_ms)
+{
+    int64_t until_ms = clock_wall_ms() + patience_ms;
+    return pthread_timedjoin_np(id, NULL, &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) ==
+           0;
+}
+
 static void await(sem_t *semaphore)
 {
     while (sem_wait(semaphore) < 0 && errno == EINTR)
@@ -73,9 +80,7 @@ bool loop_thread_stop(struct loop_thread *thread, int64_t patience_ms)
     atomic_store(&thread->is_stopping, true);
     loop_wake(thread->loop);
     sem_post(&thread->may_end);
-    int64_t until_ms = clock_wall_ms() + patience_ms;
-    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-    if (pthread_timedjoin_np(thread->id, NULL, &until) != 0)
+    if (!thread_join_within(thread->id, patience_ms))
         return false;
     thread->loop = NULL;
     return true;

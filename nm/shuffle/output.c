@@ -64,9 +64,8 @@ static int find(const struct output_roots *roots, const struct output_owner *own
 {
     int rc = -ENOENT;
     for (size_t i = 0; i < roots->count; i++) {
-        int fd = atomic_load(&roots->is_failed[i])
-                     ? -ENOENT
-                     : open_in(roots->paths[i], owner, attempt, name, size, err);
+        int fd = atomic_load(&roots->is_hung[i]) ? -ENOENT
+                                                 : open_in(roots->paths[i], owner, attempt, name, size, err);
         if (fd >= 0)
             return fd;
         if (fd != -ENOENT)

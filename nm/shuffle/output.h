@@ -16,7 +16,7 @@
 
 struct output_roots {
     const char *const *paths; /* The local folders. */
-    atomic_bool *is_failed;   /* For each. A failed one is not looked at, since it may hang. */
+    atomic_bool *is_hung;     /* For each. One that hangs is not looked at. */
     size_t count;
 };
 

@@ -117,9 +117,9 @@ static int start(struct shuffle *shuffle, struct endpoint address, struct error 
 {
     struct catalog_limits cache;
     set_limits(shuffle, &cache);
-    shuffle->roots.is_failed = calloc(shuffle->roots.count, sizeof(atomic_bool));
+    shuffle->roots.is_hung = calloc(shuffle->roots.count, sizeof(atomic_bool));
     shuffle->shared.catalog = catalog_new(&shuffle->roots, cache);
-    if (!shuffle->roots.is_failed || !shuffle->shared.catalog)
+    if (!shuffle->roots.is_hung || !shuffle->shared.catalog)
         return error_sys(err, -ENOMEM, "start");
     address.port = (uint16_t)shuffle->shared.settings->port;
     if ((shuffle->listen_fd = listener_open(&address, err)) < 0) {
@@ -176,7 +176,7 @@ void shuffle_free(struct shuffle *shuffle)
     cleanup_close(&shuffle->listen_fd);
     cleanup_close(&shuffle->peer_lookup_fd);
     catalog_free(shuffle->shared.catalog);
-    free(shuffle->roots.is_failed);
+    free(shuffle->roots.is_hung);
     free(shuffle);
 }
 
@@ -235,10 +235,10 @@ void shuffle_remove_app(struct shuffle *shuffle, struct app_id app)
         loop_wake(shuffle->acceptor.loop);
 }
 
-void shuffle_mark_folder(struct shuffle *shuffle, size_t index, bool is_failed)
+void shuffle_mark_folder(struct shuffle *shuffle, size_t index, bool is_hung)
 {
     if (shuffle)
-        atomic_store(&shuffle->roots.is_failed[index], is_failed);
+        atomic_store(&shuffle->roots.is_hung[index], is_hung);
 }
 
 size_t shuffle_meta_data(struct shuffle *shuffle, Pb__StringBytesMap ***entries)

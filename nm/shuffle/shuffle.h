@@ -29,7 +29,7 @@ int shuffle_add_app(struct shuffle *shuffle, struct app_id app, const char *user
                     const Pb__ContainerLaunchContext *context);
 void shuffle_remove_app(struct shuffle *shuffle, struct app_id app);
 /* Keeps the threads away from the local folder with that index, or lets them back. */
-void shuffle_mark_folder(struct shuffle *shuffle, size_t index, bool is_failed);
+void shuffle_mark_folder(struct shuffle *shuffle, size_t index, bool is_hung);
 
 /* For the reply to startContainers: sets *entries and returns their count. */
 size_t shuffle_meta_data(struct shuffle *shuffle, Pb__StringBytesMap ***entries);
