@@ -172,12 +172,8 @@ void disks_start(struct disks *disks, struct disks_owner owner)
 void disks_free(struct disks *disks)
 {
     bool is_idle = true;
-    for (size_t i = 0; disks && i < disks->count; i++) {
-        if (check_stop(&disks->items[i].check))
-            cleanup_close(&disks->items[i].probe.lock_fd);
-        else
-            is_idle = false;
-    }
+    for (size_t i = 0; disks && i < disks->count; i++)
+        is_idle &= check_stop(&disks->items[i].check);
     if (is_idle)
         free(disks);
 }

@@ -23,7 +23,7 @@ int disks_new(struct loop *loop, const struct nm_settings *settings, const struc
               struct disks **disks, struct error *err);
 /* No folder is good before this. */
 void disks_start(struct disks *disks, struct disks_owner owner);
-/* Accepts NULL. */
+/* The locks stay until the process ends, which is after its launcher has. Accepts NULL. */
 void disks_free(struct disks *disks);
 
 /* The folders that are neither full nor failed, in the configured order. There may be none. The set lives as

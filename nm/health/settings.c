@@ -30,8 +30,12 @@ static int read_limits(struct config *config, struct disk_settings *disks, struc
         log_warn(RETURN_FREE_KEY " is below the limit, which takes its place");
     disks->return_percent = MIN(disks->return_percent, disks->max_percent);
     disks->return_free_mb = MAX(disks->return_free_mb, disks->min_free_mb);
-    return rc ?: config_bool(config, DISKS "disk-utilization-threshold.enabled", true, &disks->limits_percent, err)
-              ?: config_bool(config, DISKS "disk-free-space-threshold.enabled", true, &disks->limits_free, err);
+    if (rc == 0)
+        rc = config_bool(config, DISKS "disk-utilization-threshold.enabled", true, &disks->limits_percent,
+                         err);
+    if (rc == 0)
+        rc = config_bool(config, DISKS "disk-free-space-threshold.enabled", true, &disks->limits_free, err);
+    return rc;
 }
 
 static int read_disks(struct config *config, struct disk_settings *disks, struct error *err)
@@ -43,11 +47,17 @@ static int read_disks(struct config *config, struct disk_settings *disks, struct
     disks->writes = strcmp(validator, "read-write") == 0;
     if (!disks->writes && strcmp(validator, "basic") != 0)
         return config_reject(config, VALIDATOR_KEY, err, "expected basic or read-write");
-    return config_bool(config, DISKS "enable", true, &disks->is_enabled, err)
-        ?: config_int(config, DISKS "interval-ms", 120000, 1, INT64_MAX, &disks->interval_ms, err)
-        ?: config_int(config, "heddle.nodemanager.disk-check-timeout-ms", 120000, 1, INT32_MAX, &disks->timeout_ms, err)
-        ?: config_double(config, DISKS "min-healthy-disks", 0.25, 0, 1, &disks->min_good_share, err)
-        ?: read_limits(config, disks, err);
+    rc = config_bool(config, DISKS "enable", true, &disks->is_enabled, err);
+    if (rc == 0)
+        rc = config_int(config, DISKS "interval-ms", 120000, 1, INT64_MAX, &disks->interval_ms, err);
+    if (rc == 0)
+        rc = config_int(config, "heddle.nodemanager.disk-check-timeout-ms", 120000, 1, INT32_MAX,
+                        &disks->timeout_ms, err);
+    if (rc == 0)
+        rc = config_double(config, DISKS "min-healthy-disks", 0.25, 0, 1, &disks->min_good_share, err);
+    if (rc == 0)
+        rc = read_limits(config, disks, err);
+    return rc;
 }
 
 /* Zero, like an unset key, leaves the value that all scripts share. */
@@ -79,9 +89,13 @@ static int read_script(struct config *config, const char *name, struct arena *ar
     if (arena->failed)
         return error_sys(err, -ENOMEM, "read the health scripts");
     const char *path, *const *options;
-    int rc = config_string(config, path_key, NULL, &path, err) ?: config_list(config, options_key, "", &options, err)
-        ?: read_own_time(config, interval_key, &script->interval_ms, err)
-        ?: read_own_time(config, timeout_key, &script->timeout_ms, err);
+    int rc = config_string(config, path_key, NULL, &path, err);
+    if (rc == 0)
+        rc = config_list(config, options_key, "", &options, err);
+    if (rc == 0)
+        rc = read_own_time(config, interval_key, &script->interval_ms, err);
+    if (rc == 0)
+        rc = read_own_time(config, timeout_key, &script->timeout_ms, err);
     if (rc < 0)
         return rc;
     if (!path && strcmp(name, "script") != 0)
@@ -105,11 +119,15 @@ int health_settings_read(struct config *config, struct arena *arena, struct heal
 {
     const char *const *names;
     struct script_settings usual = {0};
-    int rc = read_disks(config, &settings->disks, err)
-        ?: config_bool(config, SCRIPTS "run-before-startup", false, &settings->waits_for_scripts, err)
-        ?: config_int(config, SCRIPTS "interval-ms", 600000, 1, INT32_MAX, &usual.interval_ms, err)
-        ?: config_int(config, SCRIPTS "timeout-ms", 1200000, 1, INT32_MAX, &usual.timeout_ms, err)
-        ?: config_list(config, SCRIPTS "scripts", "script", &names, err);
+    int rc = read_disks(config, &settings->disks, err);
+    if (rc == 0)
+        rc = config_bool(config, SCRIPTS "run-before-startup", false, &settings->waits_for_scripts, err);
+    if (rc == 0)
+        rc = config_int(config, SCRIPTS "interval-ms", 600000, 1, INT32_MAX, &usual.interval_ms, err);
+    if (rc == 0)
+        rc = config_int(config, SCRIPTS "timeout-ms", 1200000, 1, INT32_MAX, &usual.timeout_ms, err);
+    if (rc == 0)
+        rc = config_list(config, SCRIPTS "scripts", "script", &names, err);
     if (rc < 0)
         return rc;
     if (!(settings->scripts = ARENA_ARRAY(arena, struct script_settings, count_items(names) + 1)))

@@ -94,9 +94,11 @@ static int read_values(struct config *config, struct shuffle_settings *settings,
         {config_has(config, CACHE_KEY) ? CACHE_KEY : OLD_CACHE_KEY, 10, 0, INT32_MAX, &settings->cache_mb},
         {"heddle.nodemanager.shuffle.stall-timeout-ms", 300000, 1, INT32_MAX, &settings->stall_ms},
     };
-    int rc = config_bool(config, SHUFFLE "connection-keep-alive.enable", false, &settings->keep_alive, err)
-                 ?: config_bool(config, SHUFFLE "transferTo.allowed", true, &settings->zero_copy, err)
-                 ?: config_bool(config, SHUFFLE "manage.os.cache", true, &settings->manage_os_cache, err);
+    int rc = config_bool(config, SHUFFLE "connection-keep-alive.enable", false, &settings->keep_alive, err);
+    if (rc == 0)
+        rc = config_bool(config, SHUFFLE "transferTo.allowed", true, &settings->zero_copy, err);
+    if (rc == 0)
+        rc = config_bool(config, SHUFFLE "manage.os.cache", true, &settings->manage_os_cache, err);
     for (size_t i = 0; rc == 0 && i < ARRAY_LEN(numbers); i++)
         rc = config_int(config, numbers[i].key, numbers[i].fallback, numbers[i].min, numbers[i].max,
                         numbers[i].value, err);
@@ -110,7 +112,11 @@ int shuffle_settings_read(struct config *config, const char *conf_dir, struct sh
     int rc = read_services(config, &settings->is_enabled, err);
     if (rc < 0 || !settings->is_enabled)
         return rc;
-    rc = adopt_mapred_site(config, conf_dir, err) ?: refuse_encryption(config, err) ?: read_values(config, settings, err);
+    rc = adopt_mapred_site(config, conf_dir, err);
+    if (rc == 0)
+        rc = refuse_encryption(config, err);
+    if (rc == 0)
+        rc = read_values(config, settings, err);
     struct config_item item;
     for (size_t cursor = 0; rc == 0 && config_next(config, &cursor, &item);)
         if (!item.was_read && is_shuffle_key(item.key))
