@@ -4,7 +4,7 @@
 
 #include "io/rpc/server.h"
 
-enum { MAX_SPARE_CALLS = 512, MAX_SHOWN_NAME_BYTES = 200 };
+enum { MAX_SPARE_CALLS = 64, MAX_SHOWN_NAME_BYTES = 200 };
 
 struct call {
     struct list link;

@@ -59,12 +59,12 @@ static void run_free(struct core *core, struct run *run)
         return;
     timer_cancel(core, &run->am_expiry);
     timer_cancel(core, &run->lifetime);
-    TABLE_EACH(visit, &run->visits, struct visit) {
-        visit->node->app_count--;
-        node_check_departure(core, visit->node);
-        pool_put(&core->visits, visit);
+    uint32_t serial;
+    for (size_t at = 0; visits_next(&run->visits, &at, &serial);) {
+        node_at(core, serial)->app_count--;
+        node_check_departure(core, node_at(core, serial));
     }
-    table_fini(&run->visits);
+    visits_fini(&run->visits);
     table_fini(&run->containers);
     exits_clear(&run->exits);
     exits_clear(&run->sent_exits);
@@ -136,8 +136,11 @@ static void app_conclude(struct core *core, struct app *app, Pb__YarnApplication
 static void app_retire(struct core *core, struct app *app, Pb__YarnApplicationAttemptState attempt_state)
 {
     attempt_close(core, app, attempt_state, false);
-    TABLE_EACH(visit, &app->run->visits, struct visit)
-        node_direct(visit->node, (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id.attempt.app = app->id});
+    tally_app(core, app);
+    uint32_t serial;
+    for (size_t at = 0; visits_next(&app->run->visits, &at, &serial);)
+        node_direct(node_at(core, serial),
+                    (struct directive){.kind = DIRECTIVE_CLEAN_APP, .id.attempt.app = app->id});
     scheduler_app_remove(core->scheduler, app->run->sched);
     run_free(core, app->run);
     app->run = NULL;
@@ -307,6 +310,7 @@ int app_start(struct core *core, struct app *app, int64_t lifetime_s)
     }
     app->serial = ++core->last_app_serial;
     core->step.app = app->id;
+    tally_app(core, app);
     list_append(&core->apps_by_age, &app->in_core);
     if (lifetime_s > 0)
         app_end_at(core, app, core->now.wall_ms + MIN(lifetime_s, INT32_MAX) * 1000);

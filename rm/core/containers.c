@@ -28,35 +28,22 @@ struct container *container_find(const struct core *core, struct container_id id
     return table_find(&app->run->containers, number_hash(id.attempt.number, id.number), has_id, &id);
 }
 
-static struct visit *visit_find(const struct run *run, const struct node *node)
+static bool note_visit(struct run *run, struct node *node)
 {
-    return table_find(&run->visits, hash_u64(node->serial), NULL, NULL);
-}
-
-static bool note_visit(struct core *core, struct run *run, struct node *node)
-{
-    if (visit_find(run, node))
-        return true;
-    struct visit *visit = pool_get(&core->visits);
-    if (!visit)
-        return false;
-    visit->node = node;
-    if (table_add(&run->visits, hash_u64(node->serial), visit) == 0) {
-        node->app_count++;
-        return true;
-    }
-    pool_put(&core->visits, visit);
-    return false;
+    int added = visits_add(&run->visits, node->serial);
+    node->app_count += added > 0;
+    return added >= 0;
 }
 
 bool app_needs_nm_token(const struct core *core, const struct app *app, const struct node *node)
 {
-    struct visit *visit = visit_find(app->run, node);
+    struct run *run = app->run;
     int32_t key_id = core->keys[KEY_NM].current.id;
-    bool needs = visit->token_attempt != app->attempt_count || visit->token_key_id != key_id;
-    visit->token_attempt = app->attempt_count;
-    visit->token_key_id = key_id;
-    return needs;
+    if (run->visits_attempt != app->attempt_count || run->visits_key_id != key_id)
+        visits_forget_tokens(&run->visits);
+    run->visits_attempt = app->attempt_count;
+    run->visits_key_id = key_id;
+    return visits_give_token(&run->visits, node->serial);
 }
 
 static void tell_am(struct run *run, struct container_id id, int32_t status, const char *diagnostics)
@@ -83,7 +70,7 @@ void container_granted(struct core *core, struct container *container)
     container->attempt = app->attempt_count;
     container->number = ++app_attempt(app)->last_container_number;
     container->since_ms = core->now.ms;
-    if (!note_visit(core, run, container_node(container)) ||
+    if (!note_visit(run, container_node(container)) ||
         table_add(&run->containers, number_hash(container->attempt, container->number), container) < 0) {
         scheduler_want_again(core->scheduler, &container->sched);
         scheduler_release(core->scheduler, &container->sched);

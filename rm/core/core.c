@@ -103,7 +103,6 @@ int core_new(const struct settings *settings, struct rules *rules, key_maker_fn 
     made->make_key = make_key;
     pthread_mutex_init(&made->bulletin.lock, NULL);
     pool_init(&made->finished_containers, sizeof(struct finished_container));
-    pool_init(&made->visits, sizeof(struct visit));
     int rc = build_scheduler(made);
     rc = rc < 0 ? error_sys(err, rc, "building the queues") : keys_init(made, err);
     if (rc < 0) {
@@ -126,13 +125,14 @@ void core_free(struct core *core)
         node_free(CONTAINER_OF(mailbox, struct node, mailbox));
     table_fini(&core->apps);
     table_fini(&core->nodes);
+    buf_fini(&core->nodes_by_serial);
     scheduler_free(core->scheduler);
     labels_fini(core);
     queues_fini(core);
+    tallies_fini(core);
     groups_forget(core);
     rules_fini(&core->rules);
     pool_fini(&core->finished_containers);
-    pool_fini(&core->visits);
     pthread_mutex_destroy(&core->bulletin.lock);
     explicit_bzero(core, sizeof(*core));
     free(core);

@@ -78,8 +78,7 @@ static void add_kept_containers(struct core *core, struct call *call, const stru
         !PB_RESERVE(call->arena, reply, nm_tokens_from_previous_attempts, most))
         return;
     /* An AM that registers again may have lost the tokens with the first reply. */
-    TABLE_EACH(visit, &app->run->visits, struct visit)
-        visit->token_attempt = 0;
+    visits_forget_tokens(&app->run->visits);
     TABLE_EACH(container, &app->run->containers, struct container) {
         if (container->attempt == app->attempt_count)
             continue;

@@ -4,18 +4,13 @@
  * RUNNING
  *
  * A graceful decommission makes an active node DECOMMISSIONING, whatever its health, and then DECOMMISSIONED.
- *
- * YARN grants only on a heartbeat, so it never grants on a dead node. Heddle grants on any event, and a dead
- * node would soon be the emptiest. So a node that falls silent is paused long before it expires. */
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "common/log.h"
 #include "rm/core/state.h"
-
-/* Checks are rounded up to this, so that the core wakes for many nodes at once. */
-enum { CHECK_STEP_MS = 100 };
 
 static struct node_key key_of(const char *host, int32_t port)
 {
@@ -45,8 +40,12 @@ struct node *node_add(struct core *core, const struct endpoint *address)
     node->mailbox.port = address->port;
     node->serial = core->nodes.count;
     node->state = NODE(NEW);
-    if (table_add(&core->nodes, node_id_hash(key_of(address->host, 0).host, address->port), &node->mailbox) <
-        0) {
+    struct buf *serials = &core->nodes_by_serial;
+    serials->len = node->serial * sizeof(void *);
+    serials->failed = false;
+    buf_append(serials, &node, sizeof(void *));
+    uint64_t hash = node_id_hash(key_of(address->host, 0).host, address->port);
+    if (serials->failed || table_add(&core->nodes, hash, &node->mailbox) < 0) {
         free(node);
         return NULL;
     }
@@ -109,50 +108,6 @@ void node_lose_containers(struct core *core, struct node *node, bool (*is_lost)(
         container_abort(core, container, why);
 }
 
-static void on_check(struct core *core, struct timer *timer);
-
-static void node_watch(struct core *core, struct node *node)
-{
-    const struct settings *settings = &core->settings;
-    int64_t patience_ms =
-        node->is_silent ? settings->node_expiry_ms : MIN(settings->node_silence_ms, settings->node_expiry_ms);
-    int64_t at_ms = MAX(mailbox_seen_ms(&node->mailbox) + patience_ms, core->now.ms + 1);
-    timer_set(core, &node->check, (at_ms + CHECK_STEP_MS - 1) / CHECK_STEP_MS * CHECK_STEP_MS, on_check);
-}
-
-void node_set_silent(struct core *core, struct node *node, bool is_silent)
-{
-    if (is_silent)
-        mailbox_call_for(&node->mailbox);
-    if (node->is_silent == is_silent)
-        return;
-    node->is_silent = is_silent;
-    node_watch(core, node);
-    if (!node->sched)
-        return;
-    scheduler_node_pause(core->scheduler, node->sched, is_silent || node->is_leaving);
-    log_info("Node %s %s", node->address,
-             is_silent ? "does not answer, and is granted nothing until it does" : "answers again");
-    /* Stale figures are no figures: the charge falls back to the allocation. */
-    LIST_EACH(container, scheduler_node_view(node->sched).containers, struct container, sched.on_node) {
-        if (is_silent)
-            scheduler_measure(core->scheduler, &container->sched, 0, 0);
-    }
-}
-
-static void on_check(struct core *core, struct timer *timer)
-{
-    struct node *node = CONTAINER_OF(timer, struct node, check);
-    int64_t silent_ms = core->now.ms - mailbox_seen_ms(&node->mailbox);
-    if (silent_ms >= core->settings.node_expiry_ms) {
-        node_set_state(core, node, NODE(LOST), "Its node was lost");
-        return;
-    }
-    if (silent_ms >= core->settings.node_silence_ms)
-        node_set_silent(core, node, true);
-    node_watch(core, node);
-}
-
 static int join_scheduler(struct core *core, struct node *node)
 {
     const struct node_options options = {
@@ -167,7 +122,7 @@ static int join_scheduler(struct core *core, struct node *node)
 
 static void deactivate(struct core *core, struct node *node)
 {
-    timer_cancel(core, &node->check);
+    list_remove(&node->on_wheel);
     timer_cancel(core, &node->overcommit);
     /* One that restarts is back within the same call, and goes on leaving. */
     if (node->state != NODE(REBOOTED)) {

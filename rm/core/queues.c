@@ -79,6 +79,7 @@ static void on_sweep(struct core *core, struct timer *timer UNUSED)
     size_t removed = queue_tree_remove_idle(tree, is_idle, core);
     if (removed > 0) {
         shed_queues(core);
+        tallies_prune(core);
         log_info("%zu idle queue%s removed", removed, removed == 1 ? " is" : "s are");
     }
     struct table recent = {0};
@@ -245,6 +246,7 @@ int queues_replace(struct core *core, struct queue_tree **tree, struct problems 
     queue_tree_free(running);
     core->rules.tree = next;
     *tree = NULL;
+    tallies_prune(core);
     timer_cancel(core, &core->queue_sweep);
     plan_sweep(core);
     return 0;

@@ -11,6 +11,7 @@
 #include "proto/usage.h"
 #include "rm/core.h"
 #include "rm/core/aggregation.h"
+#include "rm/core/visits.h"
 #include "rm/world/topology.h"
 #include "scheduler/scheduler.h"
 
@@ -30,6 +31,7 @@ struct keyring {
 /* A node is never freed, so replies may point to its host and address. */
 struct node {
     struct mailbox mailbox;
+    struct list on_wheel;
     uint32_t serial; /* In order of first registration. */
     Pb__NodeState state;
     struct sched_node *sched; /* While it is active and healthy. */
@@ -37,7 +39,7 @@ struct node {
     bool is_leaving;   /* By a graceful decommission. */
     int32_t app_count; /* Of the unfinished applications that have had a container on it. */
     int64_t leaving_since_ms, leaving_timeout_s;
-    struct timer check, departure, overcommit;
+    struct timer departure, overcommit;
     struct buf directives, sent_directives; /* Of struct directive: for the next reply, and in the last. */
     int32_t sent_response_id;
     struct resource capacity, own_capacity; /* They differ after updateNodeResource. */
@@ -126,12 +128,6 @@ struct exit {
     char *diagnostics;
 };
 
-/* A node on which an application has had a container. */
-struct visit {
-    struct node *node;
-    int32_t token_attempt, token_key_id; /* Of the NM token that its AM holds. */
-};
-
 /* The part of an application that lasts only until it finishes. */
 struct run {
     struct app *app;
@@ -144,7 +140,9 @@ struct run {
     int64_t max_attempts, failure_window_ms;
     bool keeps_containers;
 
-    struct table containers, visits;
+    struct visits visits;
+    int32_t visits_attempt, visits_key_id; /* Of the NM tokens that those note. */
+    struct table containers;
     struct resource allocated; /* Since accrued_until_ms. */
     struct list undelivered;
     struct buf exits; /* Of struct exit, for the next reply. */
@@ -193,6 +191,15 @@ struct app {
     struct list in_core, in_finished;
 };
 
+enum { WHEEL_SPOKES = 64 };
+
+/* The active nodes, by when they are next looked at. */
+struct wheel {
+    struct list spokes[WHEEL_SPOKES];
+    int64_t reached; /* The number of the first spoke that may have nodes. Numbers count from time zero. */
+    struct timer timer;
+};
+
 struct core {
     struct settings settings;
     struct rules rules;
@@ -207,6 +214,7 @@ struct core {
     struct table memberships; /* The users whose groups were looked up lately. */
     struct table queue_uses;  /* The dynamic queues that were submitted to lately. */
     struct timer queue_sweep;
+    struct table tallies;
     struct table label_assignments;
     uint64_t label_serial;
 
@@ -218,10 +226,12 @@ struct core {
 
     struct list unstarted, history;
     struct timer unstarted_expiry;
-    struct pool finished_containers, visits;
+    struct pool finished_containers;
 
     struct table nodes; /* Of their mailboxes. */
     struct list nodes_by_age;
+    struct buf nodes_by_serial; /* Of pointers. */
+    struct wheel wheel;
     int32_t nodes_in_state[NODE(SHUTDOWN) + 1];
     struct resource largest_leaving; /* Holds while any node is DECOMMISSIONING. */
     struct list changed_nodes;       /* Those that became unusable or usable again, by change_serial. */
@@ -259,6 +269,11 @@ static inline int64_t wall_ms_at(const struct core *core, int64_t monotonic_ms)
 static inline uint32_t kib_of(uint64_t bytes)
 {
     return (uint32_t)MIN(bytes / 1024, UINT32_MAX);
+}
+
+static inline struct node *node_at(const struct core *core, uint32_t serial)
+{
+    return ((struct node **)(void *)core->nodes_by_serial.data)[serial];
 }
 
 static inline struct attempt *app_attempt(const struct app *app)
@@ -338,6 +353,18 @@ void queue_settle(struct core *core, struct sched_queue *queue, bool is_new, boo
 /* Takes *tree, and sets it to NULL, unless it fails. Warnings go to `problems`. */
 int queues_replace(struct core *core, struct queue_tree **tree, struct problems *problems, struct error *err);
 void queues_fini(struct core *core);
+
+/* tallies.c */
+struct tally {
+    int64_t submitted, completed, killed, failed;
+};
+
+/* Counts its submission or, once it has finished, its end, in its queue and those above. */
+void tally_app(struct core *core, const struct app *app);
+struct tally tally_of(const struct core *core, const struct queue_spec *queue);
+/* Forgets the queues that are gone. */
+void tallies_prune(struct core *core);
+void tallies_fini(struct core *core);
 
 /* asks.c */
 /* The most that one container may have now in the queue, or in any queue if that is NULL. */
@@ -421,12 +448,16 @@ int node_activate(struct core *core, struct node *node);
 /* Tells the scheduler what the node offers now. */
 void node_update_offer(struct core *core, struct node *node);
 bool node_is_active(const struct node *node);
-void node_set_silent(struct core *core, struct node *node, bool is_silent);
 void node_direct(struct node *node, struct directive directive);
 /* Ends, with `why`, the containers on it that `is_lost` picks; NULL picks all. */
 void node_lose_containers(struct core *core, struct node *node, bool (*is_lost)(const struct container *),
                           const char *why);
 void node_free(struct node *node);
+
+/* liveness.c */
+/* For an active node. It is watched until it is taken off the wheel. */
+void node_watch(struct core *core, struct node *node);
+void node_set_silent(struct core *core, struct node *node, bool is_silent);
 
 /* tokens.c. Each puts a token on `*list`, to be signed into *slot. */
 struct token_list {

@@ -9,7 +9,7 @@
 /* The Hadoop release whose protocol this is. A stock node may compare it with a minimum. */
 #define PROTOCOL_RELEASE "3.4.2"
 
-enum { NODES_MAX = 1000000, HEALTH_REPORT_MAX_BYTES = 4096, FEATURES_MAX_BYTES = 8192 };
+enum { HEALTH_REPORT_MAX_BYTES = 4096, FEATURES_MAX_BYTES = 8192 };
 
 static Pb__MasterKey *part_key(struct arena *arena, const struct master_key *key)
 {

@@ -75,6 +75,62 @@ static void a_peer_that_half_closes_still_gets_its_answers(void **state UNUSED)
     peer_close(&peer);
 }
 
+/* Each part adds an application, whose name is long and ends in its number. */
+static void answer_in_parts(struct rpc_call *call, int count)
+{
+    for (int i = 0; i < count; i++) {
+        AUTO_ARENA struct arena arena = {0};
+        Pb__ApplicationReport report = PB__APPLICATION_REPORT__INIT;
+        Pb__GetApplicationsResponse part = PB__GET_APPLICATIONS_RESPONSE__INIT;
+        report.name = arena_printf(&arena, "%5000d", i);
+        part.applications = &(Pb__ApplicationReport *){&report};
+        part.n_applications = 1;
+        assert_true(rpc_reply_part(call, &part.base));
+    }
+}
+
+static void a_reply_in_parts_arrives_whole_before_later_ones_and_the_end(void **state UNUSED)
+{
+    enum { PARTS = 300 };
+    const Pb__GetApplicationsResponse nothing = PB__GET_APPLICATIONS_RESPONSE__INIT;
+    AUTO_BUF struct buf out = {0};
+    AUTO_ARENA struct arena arena = {0};
+    put_greeting(&out);
+    for (int i = 0; i < 4; i++)
+        put_call(&out, i, "hold", NULL);
+    struct peer peer = peer_open(&out);
+    shutdown(peer.fd, SHUT_WR);
+    TURN_UNTIL(service.held_count == 4);
+    rig_settle();
+    for (int i = 0; i < 3; i++)
+        answer_in_parts(service.held[i], PARTS);
+    rpc_reply(service.held[0], &nothing.base);
+    rpc_fail(service.held[1], EXCEPTION_YARN, "after all");
+    rpc_reply(service.held[2], &nothing.base);
+    answer_held(3, 4);
+    for (int long_reply = 0; long_reply < 2; long_reply++) {
+        const Pb__GetApplicationsResponse *whole =
+            wire_unpack(nothing.base.descriptor, peer_reply(&peer).response, &arena);
+        assert_int_equal(whole->n_applications, PARTS);
+        for (int i = 0; i < PARTS; i++)
+            assert_int_equal(strtol(whole->applications[i]->name, NULL, 10), i);
+        if (long_reply == 0)
+            assert_string_equal(peer_reply(&peer).header->errormsg, "after all");
+    }
+    expect_success(&peer, 3);
+    assert_null(peer_reply(&peer).header);
+    peer_close(&peer);
+
+    /* The teardown finds it out if one that is never read keeps its connection or its memory. */
+    peer = peer_open(&out);
+    TURN_UNTIL(service.held_count == 8);
+    answer_in_parts(service.held[4], PARTS);
+    answer_in_parts(service.held[5], PARTS);
+    rpc_reply(service.held[4], &nothing.base);
+    peer_close(&peer);
+    rig_settle();
+}
+
 static void a_call_outlives_its_connection(void **state UNUSED)
 {
     struct rpc_client_options options = client_options(OPEN_PROTOCOL);
@@ -335,6 +391,7 @@ int main(void)
         SERVICE_TEST(a_reply_repeats_the_ids_and_a_ping_gets_none),
         SERVICE_TEST(frames_may_arrive_a_byte_at_a_time),
         SERVICE_TEST(a_peer_that_half_closes_still_gets_its_answers),
+        SERVICE_TEST(a_reply_in_parts_arrives_whole_before_later_ones_and_the_end),
         SERVICE_TEST(a_call_outlives_its_connection),
         SERVICE_TEST(unanswered_calls_stop_the_reading),
         SERVICE_TEST(unread_replies_stop_the_reading),

@@ -227,7 +227,8 @@ static void check_all_is_given_back(void)
     assert_memory_equal(&root->pending, &nothing, sizeof(nothing));
     assert_int_equal(rm_root_queue()->charged->millicores | rm_root_queue()->used->memory_mb, 0);
     assert_int_equal(rm_root_queue()->applications, 0);
-    assert_int_equal(rm.core->visits.live, 0);
+    LIST_EACH(node, &rm.core->nodes_by_age, struct node, in_core)
+        assert_int_equal(node->app_count, 0);
     assert_true(list_empty(&rm.core->unstarted));
 }
 

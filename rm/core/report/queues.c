@@ -59,6 +59,11 @@ static Pb__QueueStatistics *report_statistics(const struct survey *survey, const
     resource_add(&allowed, &standing->allocated, -1);
     resource_lower_to(&available, &allowed);
     Pb__QueueStatistics statistics = PB__QUEUE_STATISTICS__INIT;
+    struct tally tally = tally_of(core, view->spec);
+    PB_SET(&statistics, numappssubmitted, tally.submitted);
+    PB_SET(&statistics, numappscompleted, tally.completed);
+    PB_SET(&statistics, numappskilled, tally.killed);
+    PB_SET(&statistics, numappsfailed, tally.failed);
     PB_SET(&statistics, numappsrunning, view->admitted_apps);
     PB_SET(&statistics, numappspending, view->apps - view->admitted_apps);
     PB_SET(&statistics, availablememorymb, MAX(available.amount[RESOURCE_MEMORY], 0));
