@@ -45,8 +45,9 @@ static void begin(struct check *check)
     check->is_wanted_again = false;
     check->is_running = true;
     check->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int rc = check->done_fd < 0 ? -errno
-        : loop_watch_start(check->loop, &check->done, check->done_fd) ?: thread_start(&check->thread, "health", run, check);
+    int rc = check->done_fd < 0 ? -errno : loop_watch_start(check->loop, &check->done, check->done_fd);
+    if (rc == 0)
+        rc = thread_start(&check->thread, "health", run, check);
     if (rc < 0) {
         log_warn("Cannot start a health check for now: %s", strerror(-rc));
         stop_watching(check);
