@@ -19,6 +19,7 @@ struct daemon {
     char *fallbacks[MAX_FALLBACKS + 1];
     struct error io_fallback;
     struct log_reader *logs;
+    struct health *health;
     struct service *service;
     struct tracker *tracker;
     bool is_stopping, has_lost_launcher;
@@ -66,6 +67,52 @@ static void on_phase(void *context, const struct container *container)
         tracker_hurry(self->tracker);
 }
 
+static int adopt_folder(void *context, enum disk_role role, const char *path, struct error *err)
+{
+    const struct containers *node = &((struct daemon *)context)->node;
+    if (role == DISK_LOCAL)
+        return folder_clear_local(path, node->remover, err);
+    if (node->apps.count == 0) /* Else some of the logs may be those of a running application. */
+        folder_expire_logs(path, node->settings->log_retain_s * 1000, node->remover);
+    return 0;
+}
+
+static void on_disks_checked(void *context)
+{
+    struct daemon *self = context;
+    for (size_t i = 0; i < self->node.settings->local_dirs.count; i++)
+        shuffle_mark_folder(self->node.shuffle, i, disks_is_hung(self->node.disks, DISK_LOCAL, i));
+    health_refresh(self->health);
+}
+
+static void on_health_changed(void *context)
+{
+    struct daemon *self = context;
+    if (self->tracker)
+        tracker_hurry(self->tracker);
+}
+
+static void on_disk_fault(void *disks)
+{
+    disks_suspect(disks);
+}
+
+static int start_health(struct daemon *self, struct error *err)
+{
+    struct containers *node = &self->node;
+    self->health = health_new(
+        &(struct health_options){node->loop, &node->settings->health, node->disks, on_health_changed, self});
+    if (!self->health)
+        return error_sys(err, -ENOMEM, "start");
+    node->health = health_status(self->health);
+    launcher_client_leave_out(node->launcher, disks_left_out(node->disks));
+    cache_watch_disks(node->cache, disks_good(node->disks, DISK_LOCAL), on_disk_fault, node->disks);
+    disks_start(node->disks, (struct disks_owner){adopt_folder, on_disks_checked, self});
+    while (!health_is_known(self->health) && !self->is_stopping)
+        loop_turn(node->loop, -1);
+    return 0;
+}
+
 static void announce_features(struct daemon *self)
 {
     const struct launcher_features *found = launcher_features(self->node.launcher);
@@ -100,10 +147,10 @@ static int open_resources(struct daemon *self, struct error *err)
         return self->listen_fd;
     self->node.node_id = settings->address;
     self->node.node_id.port = bound.port;
-    int rc = folders_claim(settings, err) ?: loop_new(settings->loop_backend, &self->node.loop, err);
+    int rc = loop_new(settings->loop_backend, &self->node.loop, err);
     if (rc == 0 && (rc = loop_watch_start(self->node.loop, &self->signals, self->signal_fd)) < 0)
         rc = error_sys(err, rc, "watch for signals");
-    return rc;
+    return rc ?: disks_new(self->node.loop, settings, &settings->health.disks, &self->node.disks, err);
 }
 
 static int start(struct daemon *self, int launcher_fd, struct error *err)
@@ -115,17 +162,21 @@ static int start(struct daemon *self, int launcher_fd, struct error *err)
         return rc;
     }
     rc = launcher_client_new(node->loop, launcher_fd, on_launcher_lost, self, &node->launcher, err)
-             ?: log_reader_new(node, &self->logs, err) ?: shuffle_new(node->settings, &node->settings->shuffle, &node->shuffle, err);
+             ?: log_reader_new(node, &self->logs, err);
+    if (rc == 0)
+        rc = shuffle_new(node->settings, &node->settings->shuffle, &node->shuffle, err);
     if (rc < 0)
         return rc;
     announce_features(self);
     node->remover = remover_new(node->loop, node->launcher, node->settings->removals);
     node->cache = cache_new(node->loop, node->settings, node->launcher, node->remover);
+    if (!node->remover || !node->cache)
+        return error_sys(err, -ENOMEM, "start");
+    if ((rc = start_health(self, err)) < 0)
+        return rc;
     self->tracker = tracker_new(
         &(struct tracker_options){node, &self->keys, &self->features, on_registered, on_expelled, self});
-    if (!node->remover || !node->cache || !self->tracker)
-        return error_sys(err, -ENOMEM, "start");
-    return folders_clear_leftovers(node->settings, node->remover, err);
+    return self->tracker ? 0 : error_sys(err, -ENOMEM, "start");
 }
 
 static bool has_no_live_container(const struct daemon *self)
@@ -176,6 +227,8 @@ static void release(struct daemon *self)
     shuffle_free(node->shuffle);
     cache_free(node->cache);
     remover_free(node->remover);
+    health_free(self->health);
+    disks_free(node->disks);
     if (node->loop)
         loop_watch_cancel(node->loop, &self->signals);
     loop_free(node->loop);

@@ -8,6 +8,7 @@
 #include "io/remote/settings.h"
 #include "io/rpc_server.h"
 #include "nm/capacity.h"
+#include "nm/health/settings.h"
 #include "nm/localize/settings.h"
 #include "nm/shuffle/settings.h"
 #include "nm/users/policy.h"
@@ -62,6 +63,7 @@ struct nm_settings {
     int64_t stderr_tail_bytes;
     struct launch_settings launch;
     struct shuffle_settings shuffle;
+    struct health_settings health;
 
     struct arena arena;
 };

@@ -80,11 +80,13 @@ static void on_app_cleanup(struct loop_timer *timer)
     }
     char path[PATH_MAX];
     for (size_t i = 0; i < settings->local_dirs.count; i++)
-        if (layout_app(settings->local_dirs.paths[i], app->user, app->id, path) == 0)
+        if (!disks_is_hung(node->disks, DISK_LOCAL, i) &&
+            layout_app(settings->local_dirs.paths[i], app->user, app->id, path) == 0)
             remover_add(node->remover, path, settings->delete_delay_s * 1000);
     /* A node that is shutting down cannot tell whether the application is over. */
     for (size_t i = 0; !node->is_closed && i < settings->log_dirs.count; i++)
-        if (layout_app_logs(settings->log_dirs.paths[i], app->id, path) == 0)
+        if (!disks_is_hung(node->disks, DISK_LOGS, i) &&
+            layout_app_logs(settings->log_dirs.paths[i], app->id, path) == 0)
             remover_add(node->remover, path, settings->log_retain_s * 1000);
     int64_t now_ms = loop_now_ms(node->loop);
     viewers_end(&node->viewers, app->id, now_ms, now_ms + settings->log_retain_s * 1000);
@@ -265,7 +267,8 @@ void container_reported(struct container *container)
     if (container->is_reported)
         return;
     char path[PATH_MAX];
-    if (layout_exit_record(node->settings, container->id, path) == 0)
+    if (!disks_is_hung(node->disks, DISK_LOCAL, 0) &&
+        layout_exit_record(node->settings, container->id, path) == 0)
         remover_add(node->remover, path, 0);
     container->is_reported = true;
     list_append(&node->reported, &container->link);

@@ -12,6 +12,7 @@
 #include "nm/containers/barred.h"
 #include "nm/containers/retry.h"
 #include "nm/containers/smoothing.h"
+#include "nm/health/health.h"
 #include "nm/localize/cache.h"
 #include "nm/logs/viewers.h"
 #include "nm/shuffle/shuffle.h"
@@ -48,10 +49,11 @@ struct container {
     Pb__ContainerLaunchContext *context;
     struct localization localization;
     int64_t accepted_ns, launched_ns;
-    bool has_relocalized, has_folders;
+    bool has_relocalized;
     bool has_grown; /* And the ResourceManager has yet to hear of it. */
     struct retries retries;
     struct loop_timer retry;
+    const char *work_root; /* The local folder with its work folder, once it has been launched. */
     struct child child;
     struct stop stop;
     struct smoothed_usage usage;
@@ -74,6 +76,8 @@ struct containers {
     struct launcher_client *launcher;
     struct remover *remover;
     struct cache *cache;
+    struct disks *disks;
+    const struct health_status *health;
     struct shuffle *shuffle; /* Or NULL. */
     void (*on_phase)(void *context, const struct container *container);
     void *context;

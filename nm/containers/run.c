@@ -28,9 +28,8 @@ static void drop_context_unless_needed(struct container *container)
 static void remove_work_folder(const struct container *container)
 {
     const struct containers *node = container->app->node;
-    const char *root = layout_pick(&node->settings->local_dirs, container->id);
     char path[PATH_MAX];
-    if (layout_work(root, container->app->user, container->id, path) == 0)
+    if (layout_work(container->work_root, container->app->user, container->id, path) == 0)
         remover_add(node->remover, path, node->settings->delete_delay_s * 1000);
 }
 
@@ -44,7 +43,7 @@ static void complete(struct container *container, int32_t exit_status, const cha
     utf8_repair(&repaired, (const uint8_t *)diagnostics, strlen(diagnostics));
     container->diagnostics = buf_take(&repaired);
     loop_timer_cancel(node->loop, &container->retry);
-    if (container->has_folders)
+    if (container->work_root)
         remove_work_folder(container);
     container->phase = CONTAINER_COMPLETE;
     localization_release(&container->localization);
@@ -108,6 +107,8 @@ static void on_ended(struct child *child, const struct child_exit *exit, const s
         container_run(container);
         return;
     }
+    if (outcome->code < 0) /* The command has not run. */
+        disks_suspect(container->app->node->disks);
     if (exit->last.at_ns)
         take_sample(container, &exit->last);
     bool is_limited = container->app->node->settings->limit_memory;
@@ -141,7 +142,9 @@ static int launch(struct container *container, struct error *err)
                                 local->paths,
                                 counters,
                                 container->retries.count > 0,
-                                shuffle_variable(node->shuffle)};
+                                shuffle_variable(node->shuffle),
+                                disks_good(node->disks, DISK_LOCAL),
+                                disks_good(node->disks, DISK_LOGS)};
     AUTO_BUF struct buf plan = {0};
     int rc = stage_plan(&input, &plan, err);
     if (rc < 0)
@@ -159,14 +162,20 @@ static void on_localized(struct localization *localization, const char *failure)
     struct container *container = CONTAINER_OF(localization, struct container, localization);
     struct containers *node = container->app->node;
     struct error err;
-    if (failure) {
+    if (!disks_are_healthy(node->disks)) {
+        AUTO_BUF struct buf text = {0};
+        buf_puts(&text, "Too few of the node's disks are usable");
+        disks_describe(node->disks, &text);
+        complete(container, CONTAINER_EXIT_DISKS_FAILED, buf_text(&text));
+    } else if (failure) {
+        disks_suspect(node->disks);
         complete(container, CONTAINER_EXIT_NONE, failure);
     } else if (launch(container, &err) < 0) {
         error_prefix(&err, "Cannot launch the container");
         complete(container, CONTAINER_EXIT_CANNOT_LAUNCH, err.text);
     } else {
         container->phase = CONTAINER_RUNNING;
-        container->has_folders = true;
+        container->work_root = layout_pick(disks_good(node->disks, DISK_LOCAL), container->id);
         if (localization->files_cached == 0)
             drop_context_unless_needed(container);
         node->on_phase(node->context, container);
@@ -180,7 +189,9 @@ void container_run(struct container *container)
     struct error err;
     container->accepted_ns = clock_monotonic_ns();
     localization->on_done = on_localized;
-    int rc = localization_start(app->node->cache, localization, app->user, app->id, container->context, &err);
+    int rc = 0;
+    if (disks_are_healthy(app->node->disks))
+        rc = localization_start(app->node->cache, localization, app->user, app->id, container->context, &err);
     if (rc < 0 || localization->pending == 0)
         on_localized(localization, rc < 0 ? err.text : NULL);
 }

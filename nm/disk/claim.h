@@ -1,10 +1,9 @@
-/* Taking the local and log folders over at start-up. */
+/* Taking a local or log folder over from an earlier run. */
 #pragma once
 
 #include "nm/disk/remover.h"
 
-/* Makes the folders, and locks the local ones against another NodeManager until the process ends. */
-int folders_claim(const struct nm_settings *settings, struct error *err);
-/* Moves the files of an earlier run out of the way and has them removed: its logs when they are due, the rest
- * at once. */
-int folders_clear_leftovers(const struct nm_settings *settings, struct remover *remover, struct error *err);
+/* Moves that run's files out of the way and has them removed. */
+int folder_clear_local(const char *root, struct remover *remover, struct error *err);
+/* Has that run's logs removed when they are due. */
+void folder_expire_logs(const char *root, int64_t retain_ms, struct remover *remover);

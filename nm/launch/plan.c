@@ -32,7 +32,7 @@ static void add_folder(struct folders *folders, int layout_rc, const char *path,
 
 static void list_folders(const struct stage_input *input, struct folders *folders)
 {
-    const struct folder_set *local = &input->settings->local_dirs, *logs = &input->settings->log_dirs;
+    const struct folder_set *local = input->local_dirs, *logs = input->log_dirs;
     struct container_id id = input->id;
     char path[PATH_MAX];
     mode_t mode = input->settings->users.switches_user ? GROUP_READS : GROUP_PASSES;

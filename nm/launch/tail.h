@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/ids.h"
-#include "nm/settings.h"
+#include "nm/health/choice.h"
 
 /* Writes the ends of prelaunch.err and of the newest log with "stderr" in its name, each under a heading. */
-void tail_error_logs(const struct nm_settings *settings, struct container_id id, char *text, size_t size);
+void tail_error_logs(const struct nm_settings *settings, const struct left_out *left_out,
+                     struct container_id id, char *text, size_t size);

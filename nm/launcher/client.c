@@ -10,6 +10,7 @@
 enum { RESEND_MS = 1, EVENTS_PER_TURN = 64 };
 
 struct launcher_client {
+    const struct left_out *left_out;
     struct loop *loop;
     int socket_fd;
     struct loop_watch watch;
@@ -154,12 +155,19 @@ const struct launcher_features *launcher_features(const struct launcher_client *
     return &client->features;
 }
 
+void launcher_client_leave_out(struct launcher_client *client, const struct left_out *left_out)
+{
+    client->left_out = left_out;
+}
+
 int child_start(struct launcher_client *client, struct child *child, struct launcher_request request,
                 const struct buf *plan)
 {
     child->job_fd = job_file_new(plan);
     if (child->job_fd < 0)
         return child->job_fd;
+    if (client->left_out)
+        request.left_out = *client->left_out;
     request.tag = child->tag = ++client->last_tag;
     if (table_add(&client->children, hash_u64(child->tag), child) < 0) {
         close(child->job_fd);

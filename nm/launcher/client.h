@@ -22,6 +22,9 @@ int launcher_client_new(struct loop *loop, int socket_fd, void (*on_lost)(void *
 void launcher_client_free(struct launcher_client *client);
 const struct launcher_features *launcher_features(const struct launcher_client *client);
 
+/* Borrows `left_out`, and sends its current content with each request for a child. */
+void launcher_client_leave_out(struct launcher_client *client, const struct left_out *left_out);
+
 /* The client fills in the request's tag. After success on_exit is called once, in a later turn. */
 int child_start(struct launcher_client *client, struct child *child, struct launcher_request request,
                 const struct buf *plan);

@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/ids.h"
 #include "common/resource.h"
+#include "nm/health/choice.h"
 #include "proto/usage.h"
 
 enum request_kind {
@@ -30,6 +31,7 @@ struct launcher_request {
     uint64_t tag; /* The daemon's name for the child. */
     struct container_id container;
     int64_t memory_mb, vcores;
+    struct left_out left_out; /* The folders on bad disks. */
     char user[NAME_MAX + 1]; /* The application's, for whom the child works; or "" for the node's own work. */
 };
 

@@ -137,15 +137,18 @@ static void watch(struct supervisor *self)
 }
 
 /* Not inlined, so that its buffers are not on the stack for the container's whole life. */
-__attribute__((noinline)) static void record_end(const struct supervisor *self, struct container_id id,
-                                                 int job_fd)
+__attribute__((noinline)) static void record_end(const struct supervisor *self,
+                                                 const struct launcher_request *request, int job_fd)
 {
+    struct container_id id = request->container;
     struct job_outcome outcome;
     job_read_outcome(job_fd, &outcome);
     outcome.ended_alone = self->ended_alone;
     if (outcome.code == 0 && self->status != 0 && self->ended_alone)
-        tail_error_logs(self->settings, id, outcome.text, sizeof(outcome.text));
+        tail_error_logs(self->settings, &request->left_out, id, outcome.text, sizeof(outcome.text));
     job_write_outcome(job_fd, &outcome);
+    if (is_left_out(&request->left_out, DISK_LOCAL, 0))
+        return;
 
     char path[PATH_MAX], text[16];
     int len = snprintf(text, sizeof(text), "%d\n", self->status);
@@ -200,6 +203,6 @@ void supervisor_run(const struct nm_settings *settings, const struct launcher_re
         begin_to_end(&self, true);
     malloc_trim(0); /* The launcher reuses its free pages, which would leave this process with copies. */
     watch(&self);
-    record_end(&self, request->container, job_fd);
+    record_end(&self, request, job_fd);
     _exit(self.status);
 }

@@ -1,6 +1,5 @@
 #include "nm/tracker/messages.h"
 
-#include "common/clock.h"
 #include "proto/convert.h"
 
 static ProtobufCBinaryData encode(const ProtobufCMessage *message, struct arena *arena)
@@ -18,9 +17,9 @@ static Pb__NodeStatus *wire_status(struct wire_status *wire, const struct contai
                                    int32_t response_id)
 {
     pb__node_health_status__init(&wire->health);
-    PB_SET(&wire->health, is_node_healthy, true);
-    PB_SET(&wire->health, last_health_report_time, clock_wall_ms());
-    wire->health.health_report = "";
+    PB_SET(&wire->health, is_node_healthy, node->health->is_healthy);
+    PB_SET(&wire->health, last_health_report_time, node->health->checked_ms);
+    wire->health.health_report = (char *)node->health->report;
     pb__node_status__init(&wire->message);
     wire->message.node_id = wire_node_id(&wire->node_id, node->node_id.host, node->node_id.port);
     wire->message.nodehealthstatus = &wire->health;

@@ -46,10 +46,12 @@ int runner_prepare(const struct nm_settings *settings, const struct launcher_req
     int rc = user_policy_account(&settings->users, request->user, arena, runner, err);
     char path[PATH_MAX];
     for (size_t i = 0; rc == 0 && i < settings->local_dirs.count; i++)
-        if (layout_user(settings->local_dirs.paths[i], request->user, path) == 0)
+        if (!is_left_out(&request->left_out, DISK_LOCAL, i) &&
+            layout_user(settings->local_dirs.paths[i], request->user, path) == 0)
             rc = give_folder(settings, path, runner, err);
     for (size_t i = 0; rc == 0 && request->kind == REQUEST_CONTAINER && i < settings->log_dirs.count; i++)
-        if (layout_app_logs(settings->log_dirs.paths[i], request->container.attempt.app, path) == 0)
+        if (!is_left_out(&request->left_out, DISK_LOGS, i) &&
+            layout_app_logs(settings->log_dirs.paths[i], request->container.attempt.app, path) == 0)
             rc = give_folder(settings, path, runner, err);
     umask(USER_UMASK);
     return rc;

@@ -99,6 +99,13 @@ def children(pid: int) -> list[int]:
     return found
 
 
+def _is_launcher(pid: int) -> bool:
+    """The daemon's other children are health scripts."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().startswith("heddle-launch")
+    return False
+
+
 class ScriptedManager:
     """Serves ResourceTracker. Like a real one, it answers a repeated heartbeat without reading it."""
 
@@ -218,6 +225,7 @@ class Node:
             "yarn.resourcemanager.resource-tracker.address": f"127.0.0.1:{self.rm.port}",
             "yarn.nodemanager.local-dirs": self.local_dir,
             "yarn.nodemanager.log-dirs": self.log_dir,
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
             "heddle.nodemanager.user": uid,
             "heddle.rpc.local-user": uid,
             **(settings or {}),
@@ -266,7 +274,7 @@ class Node:
         wait_for(lambda: self.rm.registrations or process.poll() is not None, "the node to register")
         assert self.rm.registrations, self.log()
         self.address = (self.rm.registrations[0].node_id.host, self.rm.registrations[0].node_id.port)
-        (self.launcher,) = children(process.pid)
+        (self.launcher,) = (pid for pid in children(process.pid) if _is_launcher(pid))
         mounts = [
             Path("/sys/fs/cgroup"),
             *(cgroup_of(process.pid, name) for name in ("memory", "cpu", "pids")),

@@ -164,6 +164,8 @@ static int apply_defaults(struct site *site, struct error *err)
         {"heddle.nodemanager.user", uid},
         {"yarn.nodemanager.aux-services", "mapreduce_shuffle"},
         {"mapreduce.shuffle.port", "0"},
+        /* A workstation's disk is often fuller than a server's may be. */
+        {"yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100"},
         {"yarn.scheduler.minimum-allocation-mb", "128"},
         {"yarn.scheduler.minimum-allocation-vcores", "0"}, /* For the masters of `heddle run`. */
         {"yarn.nodemanager.env-whitelist", /* Stock's, and the variable in MapReduce's class path. */
