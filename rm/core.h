@@ -7,6 +7,7 @@
 #include "common/list.h"
 #include "proto/exception.h"
 #include "rm/facts.h"
+#include "rm/heartbeat_decode.h"
 #include "rm/mailbox.h"
 #include "rm/settings.h"
 
@@ -40,7 +41,7 @@ struct unsigned_token {
 
 /* How far a listing has come. */
 struct bookmark {
-    struct node *node; /* The next to look at. */
+    uint32_t node_serial; /* These name the next to look at. */
     struct app_id app;
     uint64_t app_serial, last_app_serial;
     int64_t listed;
@@ -54,6 +55,7 @@ struct call {
     const char *user;
     struct attempt_id attempt;  /* From the AMRM token, if the protocol needs one. */
     struct heartbeat_scan scan; /* Of a heartbeat; its pointers are not used. */
+    struct sightings sightings; /* Of a heartbeat. */
 
     /* If the core sets facts.need, the call has no outcome yet. */
     struct facts facts;

@@ -2,17 +2,7 @@
 
 #include "common/table.h"
 #include "proto/cursor.h"
-#include "proto/records.pb-c.h"
-
-/* Field numbers, as in tracker.proto and records.proto. */
-enum { REQUEST_STATUS = 1, REQUEST_CONTAINER_KEY = 2, REQUEST_NM_KEY = 3, REQUEST_LABELS = 4 };
-enum { REQUEST_LOG_REPORT = 5 };
-enum { KEY_ID = 1 };
-enum { STATUS_NODE = 1, STATUS_RESPONSE_ID = 2, STATUS_CONTAINER = 3, STATUS_HEALTH = 4 };
-enum { STATUS_CHANGES_ONLY = 1000, STATUS_PACKED_USAGE = 1001 };
-enum { NODE_HOST = 1, NODE_PORT = 2 };
-enum { HEALTH_IS_HEALTHY = 1, HEALTH_REPORT = 2, HEALTH_TIME = 3 };
-enum { CONTAINER_ID = 1, CONTAINER_STATE = 2, CONTAINER_USAGE = 1000 };
+#include "rm/heartbeat_fields.h"
 
 /* Reads the fields of one message. */
 struct reader {
@@ -100,7 +90,7 @@ static uint64_t scan_container(struct reader r)
         else if (r.field.number == CONTAINER_USAGE)
             r.scan->has_news = true;
     }
-    if (state == PB__CONTAINER_STATE__C_RUNNING || state == PB__CONTAINER_STATE__C_NEW)
+    if (is_unended_state(state))
         return hash_bytes(id.data, id.len);
     r.scan->has_news = true;
     return 0;

@@ -66,6 +66,12 @@ bool mailbox_answer(struct mailbox *mailbox, const struct bulletin *bulletin,
     return true;
 }
 
+bool mailbox_wants_usage(const struct mailbox *mailbox, const struct bulletin *bulletin, int32_t response_id)
+{
+    uint64_t period = (uint64_t)atomic_load_explicit(&bulletin->usage_skips, RELAXED) + 1;
+    return ((uint64_t)(uint32_t)response_id + mailbox->stagger) % period == 0;
+}
+
 void mailbox_reset(struct mailbox *mailbox, int64_t now_ms)
 {
     atomic_store(&mailbox->turn, MAILBOX_FOR_CORE);

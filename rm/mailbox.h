@@ -8,10 +8,12 @@
 #include "proto/token.h"
 #include "rm/heartbeat_scan.h"
 
-/* One for the cluster. The core writes it, about once a day. */
+/* One for the cluster. The core writes it, and seldom. */
 struct bulletin {
     _Atomic int32_t container_key_id, nm_key_id; /* The newest, which every node should have. */
-    pthread_mutex_t lock;                        /* Taken only for a handshake and for a roll. */
+    _Atomic uint32_t
+        usage_skips;      /* Heartbeats whose usage is passed over, between two whose usage is read. */
+    pthread_mutex_t lock; /* Taken only for a handshake and for a roll. */
     struct master_key amrm_keys[2];
 };
 
@@ -31,6 +33,7 @@ struct mailbox {
     /* These never change. */
     const char *host;
     int32_t port;
+    uint32_t stagger; /* Differs between nodes, so that they do not all give their usage at once. */
 };
 
 static inline int32_t response_id_after(int32_t id)
@@ -52,6 +55,9 @@ bool mailbox_has_key(const void *mailbox, const void *key);
  */
 bool mailbox_answer(struct mailbox *mailbox, const struct bulletin *bulletin,
                     const struct heartbeat_scan *scan, int64_t now_ms);
+
+/* Any thread. Whether the packed usage of that heartbeat is to be read. */
+bool mailbox_wants_usage(const struct mailbox *mailbox, const struct bulletin *bulletin, int32_t response_id);
 
 /* The rest are the core's. */
 

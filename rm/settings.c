@@ -43,6 +43,7 @@ static int read_limits_and_times(struct config *config, struct settings *s, stru
         {"yarn.app.attempt.diagnostics.limit.kc", &s->diagnostics_kib, 64, 1, 1 << 20},
         {RM "max-completed-applications", &s->max_finished_apps, 1000, 0, INT32_MAX},
         {"heddle.resourcemanager.max-finished-containers", &s->max_finished_containers, 200000, 0, INT32_MAX},
+        {"heddle.resourcemanager.max-usage-reports-per-second", &s->usage_per_second, 100000, 1, INT32_MAX},
     };
     int rc = read_numbers(config, plain, ARRAY_LEN(plain), err);
     if (rc < 0)

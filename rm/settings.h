@@ -21,6 +21,8 @@ struct settings {
     int64_t settling_ms; /* After the start, the largest node may not have registered yet. */
     int64_t key_roll_s[KEY_KIND_COUNT];
 
+    int64_t usage_per_second; /* The most measurements of running containers that are read. */
+
     bool aggregates_logs;
     int64_t aggregation_timeout_ms;
 

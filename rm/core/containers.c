@@ -6,7 +6,9 @@
 #include "rm/core/state.h"
 
 /* Spark and MapReduce show a task's diagnostics, of which the end tells most. */
-enum { EXIT_DIAGNOSTICS_MAX_BYTES = 16384, KIB = 1024 };
+enum { EXIT_DIAGNOSTICS_MAX_BYTES = 16384, KIB = 1024, SHORT_LIST = 64 };
+
+_Static_assert(USAGE_PROC <= 3, "a container has two bits for its source");
 
 static uint64_t number_hash(int32_t attempt, int64_t number)
 {
@@ -26,6 +28,42 @@ struct container *container_find(const struct core *core, struct container_id id
     if (!app || !app->run)
         return NULL;
     return table_find(&app->run->containers, number_hash(id.attempt.number, id.number), has_id, &id);
+}
+
+/* A node's short list is mostly in the cache after the first search, while the tables take several misses for
+ * each container. */
+struct container *container_on(const struct core *core, const struct node *node, struct container_id id)
+{
+    if (!node->sched)
+        return NULL;
+    struct node_view view = scheduler_node_view(node->sched);
+    if (view.container_count <= SHORT_LIST && id.attempt.app.cluster_ms == core->started.wall_ms) {
+        LIST_EACH(container, view.containers, struct container, sched.on_node) {
+            if (container->app_number == id.attempt.app.number && has_id(container, &id) &&
+                container->is_of_this_cluster)
+                return container->state != CONTAINER_GRANTED ? container : NULL;
+        }
+        return NULL;
+    }
+    struct container *container = container_find(core, id);
+    return container && container_node(container) == node && container->state != CONTAINER_GRANTED ? container
+                                                                                                   : NULL;
+}
+
+/* Reading a measurement costs a few cache misses, so a very large cluster has them read less often. */
+static void count_containers(struct core *core, int change)
+{
+    core->container_count += change;
+    double per_second = (double)core->container_count * 1000 / (double)core->settings.heartbeat_ms;
+    uint32_t skips =
+        (uint32_t)MIN(MAX(per_second - 1, 0) / (double)core->settings.usage_per_second, INT32_MAX);
+    if (skips != atomic_load_explicit(&core->bulletin.usage_skips, memory_order_relaxed))
+        atomic_store_explicit(&core->bulletin.usage_skips, skips, memory_order_relaxed);
+}
+
+static void set_since(const struct core *core, struct container *container)
+{
+    container->since_ms = core->now.ms & ((INT64_C(1) << 55) - 1);
 }
 
 static bool note_visit(struct run *run, struct node *node)
@@ -69,13 +107,16 @@ void container_granted(struct core *core, struct container *container)
     const struct request_key *key = scheduler_container_key(&container->sched);
     container->attempt = app->attempt_count;
     container->number = ++app_attempt(app)->last_container_number;
-    container->since_ms = core->now.ms;
+    container->app_number = app->id.number;
+    container->is_of_this_cluster = app->id.cluster_ms == core->started.wall_ms;
+    set_since(core, container);
     if (!note_visit(run, container_node(container)) ||
         table_add(&run->containers, number_hash(container->attempt, container->number), container) < 0) {
         scheduler_want_again(core->scheduler, &container->sched);
         scheduler_release(core->scheduler, &container->sched);
         return;
     }
+    count_containers(core, 1);
     if (core->step.grants++ == 0)
         core->step.app = app->id;
     app_accrue(core, app);
@@ -107,7 +148,7 @@ static void on_unstarted_expiry(struct core *core, struct timer *timer)
 struct grant container_deliver(struct core *core, struct container *container)
 {
     container->state = CONTAINER_DELIVERED;
-    container->since_ms = core->now.ms;
+    set_since(core, container);
     list_remove(&container->link);
     list_append(&core->unstarted, &container->link);
     if (!deadline_is_set(&core->unstarted_expiry.deadline))
@@ -129,19 +170,23 @@ struct grant container_as_grant(const struct core *core, const struct container 
 
 void container_running(struct container *container)
 {
-    container->state = CONTAINER_RUNNING;
+    if (container->state == CONTAINER_RUNNING)
+        return;
     list_remove(&container->link);
+    container->state = CONTAINER_RUNNING;
+    container->measures = (struct measures){0};
 }
 
 void container_measured(struct core *core, struct container *container, const struct usage *usage)
 {
-    if (usage->source == USAGE_NONE)
+    if (usage->source == USAGE_NONE || container->state != CONTAINER_RUNNING)
         return;
+    struct measures *measures = &container->measures;
     /* Totals never fall, though a batch of usage may arrive after a newer heartbeat. */
-    container->cpu_ns = MAX(container->cpu_ns, usage->cpu_ns);
-    container->peak_memory_kib = MAX(container->peak_memory_kib, kib_of(usage->peak_memory_bytes));
-    container->memory_kib = kib_of(usage->memory_bytes);
-    container->usage_source = (uint8_t)usage->source;
+    measures->cpu_ns = MAX(measures->cpu_ns, usage->cpu_ns);
+    measures->peak_memory_kib = MAX(measures->peak_memory_kib, kib_of(usage->peak_memory_bytes));
+    measures->memory_kib = kib_of(usage->memory_bytes);
+    container->usage_source = usage->source & 3U;
     scheduler_measure(core->scheduler, &container->sched, kib_of(usage->working_set_bytes) / KIB,
                       usage->cpu_millicores);
 }
@@ -169,7 +214,9 @@ static void finish(struct core *core, struct container *container, int32_t exit_
 
     app_accrue(core, app);
     resource_add(&run->allocated, &key->size, -1);
-    list_remove(&container->link);
+    count_containers(core, -1);
+    if (container->state != CONTAINER_RUNNING)
+        list_remove(&container->link);
     table_remove(&run->containers, number_hash(container->attempt, container->number), container);
     struct node *node = container_node(container);
     scheduler_release(core->scheduler, &container->sched);
@@ -222,15 +269,22 @@ static int by_node_then_id(const void *a, const void *b)
     return order != 0 ? order : (x->number > y->number) - (x->number < y->number);
 }
 
-/* The heartbeats carry the same orders, so without memory for this nothing is lost but time. */
-static void stop_urgently(struct core *core, const struct app *app, const struct list *doomed, size_t most)
+static bool is_spared(const struct container *container, bool spare_running_tasks)
 {
-    AUTO_FREE struct container **started = calloc(most + 1, sizeof(*started));
+    return spare_running_tasks && container->state == CONTAINER_RUNNING &&
+           !scheduler_container_key(&container->sched)->am;
+}
+
+/* The heartbeats carry the same orders, so without memory for this nothing is lost but time. */
+static void stop_urgently(struct core *core, const struct app *app, bool spare_running_tasks)
+{
+    AUTO_FREE struct container **started = calloc(app->run->containers.count + 1, sizeof(*started));
     if (!started)
         return;
     size_t count = 0;
-    LIST_EACH(container, doomed, struct container, link) {
-        if (container->state != CONTAINER_GRANTED && node_is_active(container_node(container)))
+    TABLE_EACH(container, &app->run->containers, struct container) {
+        if (!is_spared(container, spare_running_tasks) && container->state != CONTAINER_GRANTED &&
+            node_is_active(container_node(container)))
             started[count++] = container;
     }
     qsort(started, count, sizeof(*started), by_node_then_id);
@@ -244,17 +298,13 @@ static void stop_urgently(struct core *core, const struct app *app, const struct
 
 void containers_abort_all(struct core *core, struct app *app, bool spare_running_tasks)
 {
-    /* Ending a container changes the table, so they are gathered first. */
-    struct list doomed = {0};
-    TABLE_EACH(container, &app->run->containers, struct container) {
-        if (spare_running_tasks && container->state == CONTAINER_RUNNING &&
-            !scheduler_container_key(&container->sched)->am)
+    stop_urgently(core, app, spare_running_tasks);
+    struct container *container;
+    for (size_t cursor = 0; (container = table_next(&app->run->containers, &cursor));) {
+        if (is_spared(container, spare_running_tasks))
             continue;
-        list_remove(&container->link);
-        list_append(&doomed, &container->link);
-    }
-    stop_urgently(core, app, &doomed, app->run->containers.count);
-    for (struct container *container; (container = LIST_POP_ITEM(&doomed, struct container, link));)
         container_abort(core, container,
                         app->finish_ms ? "Its application has ended" : "Its attempt has ended");
+        cursor--; /* The removal may have moved a later one into its slot. */
+    }
 }

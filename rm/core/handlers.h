@@ -60,6 +60,9 @@ typedef bool app_filter_fn(const struct core *core, struct call *call, const str
  * left out. Sets call->has_more. */
 Pb__ApplicationReport **report_apps(const struct core *core, struct call *call, app_filter_fn *is_wanted,
                                     const void *context, int64_t limit, size_t *count);
+/* The next node for a part of a listing that has `listed` so far, or NULL at the part's end. Sets
+ * call->has_more. */
+const struct node *node_to_list(const struct core *core, struct call *call, size_t listed);
 Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
 /* The largest fraction that `part` is of `whole`, over the resources that count. */
 float dominant_fraction(const struct core *core, struct resource part, struct resource whole);

@@ -24,12 +24,12 @@ struct finished_container container_describe(const struct core *core, const stru
         .attempt = container->attempt,
         .number = container->number,
         .start_ms = wall_ms_at(core, container->since_ms),
-        .cpu_ns = container->cpu_ns,
+        .cpu_ns = container_measures(container).cpu_ns,
         .memory_mb = key->size.amount[RESOURCE_MEMORY],
         .vcores = (int32_t)MIN(key->size.amount[RESOURCE_VCORES], INT32_MAX),
         .priority = key->priority,
         .exit_status = CONTAINER_EXIT_NONE,
-        .peak_memory_kib = container->peak_memory_kib,
+        .peak_memory_kib = container_measures(container).peak_memory_kib,
         .usage_source = container->usage_source,
         .is_am = key->am,
     };
@@ -53,7 +53,7 @@ void history_add(struct core *core, const struct container *container, int32_t e
     struct finished_container *record = pool_get(&core->finished_containers);
     if (!record) {
         app->omitted_containers++;
-        app->omitted_cpu_ns += container->cpu_ns;
+        app->omitted_cpu_ns += container_measures(container).cpu_ns;
         return;
     }
     *record = container_describe(core, container);

@@ -39,6 +39,7 @@ struct node *node_add(struct core *core, const struct endpoint *address)
     node->mailbox.host = memcpy(node->address + text_bytes, address->host, host_bytes);
     node->mailbox.port = address->port;
     node->serial = core->nodes.count;
+    node->mailbox.stagger = (uint32_t)hash_u64(node->serial);
     node->state = NODE(NEW);
     struct buf *serials = &core->nodes_by_serial;
     serials->len = node->serial * sizeof(void *);

@@ -64,18 +64,31 @@ struct directive {
  * It may end in any state, and then becomes a `finished_container`. */
 enum container_state { CONTAINER_GRANTED, CONTAINER_DELIVERED, CONTAINER_RUNNING };
 
-struct container {
-    struct sched_container sched;
-    struct list
-        link; /* In its run's `undelivered` while GRANTED, and in the core's `unstarted` while DELIVERED. */
-    int64_t number;
-    int64_t since_ms; /* When it was granted, and later when it was delivered. */
+struct measures {
     uint64_t cpu_ns;
     uint32_t memory_kib, peak_memory_kib;
-    int32_t attempt;
-    uint8_t state, usage_source;
-    bool is_listed; /* Scratch, while a node's full list is read. */
 };
+
+/* There may be millions, so it is packed. */
+struct container {
+    struct sched_container sched;
+    int64_t number;
+    int32_t attempt, app_number;
+    int64_t since_ms : 56; /* When it was granted, and later when it was delivered. */
+    unsigned state : 2, usage_source : 2;
+    bool is_of_this_cluster : 1; /* Its application's id has this ResourceManager's start in it. */
+    bool is_listed : 1;          /* Scratch, while a node's full list is read. */
+    union {
+        /* In its run's `undelivered` while GRANTED, and in the core's `unstarted` while DELIVERED. */
+        struct list link;
+        struct measures measures; /* While RUNNING. */
+    };
+};
+
+static inline struct measures container_measures(const struct container *container)
+{
+    return container->state == CONTAINER_RUNNING ? container->measures : (struct measures){0};
+}
 
 /* What is kept of a container for `heddle usage`, and how a live one is shown. */
 struct finished_container {
@@ -224,6 +237,7 @@ struct core {
     int32_t last_app_number;
     uint64_t last_app_serial;
 
+    int64_t container_count;
     struct list unstarted, history;
     struct timer unstarted_expiry;
     struct pool finished_containers;
@@ -410,6 +424,8 @@ void app_accrue(const struct core *core, struct app *app);
 
 /* containers.c */
 struct container *container_find(const struct core *core, struct container_id id);
+/* A node speaks only for the containers that were granted on it and handed over. NULL for any other. */
+struct container *container_on(const struct core *core, const struct node *node, struct container_id id);
 void container_granted(struct core *core, struct container *container);
 /* Marks it as handed over, to an AM or to its node, and describes it. */
 struct grant container_deliver(struct core *core, struct container *container);
@@ -417,6 +433,7 @@ struct grant container_as_grant(const struct core *core, const struct container 
 /* Whether the AM still needs a token for the node, which it is then taken to get. */
 bool app_needs_nm_token(const struct core *core, const struct app *app, const struct node *node);
 void container_running(struct container *container);
+/* Does nothing unless it is RUNNING. */
 void container_measured(struct core *core, struct container *container, const struct usage *usage);
 /* Frees it. If it was the AM, that ends the attempt, and may end the application and its other containers. */
 void container_ended(struct core *core, struct container *container, int32_t exit_status,

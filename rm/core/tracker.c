@@ -19,15 +19,6 @@ static Pb__MasterKey *part_key(struct arena *arena, const struct master_key *key
     return arena_copy(arena, &wire, sizeof(wire));
 }
 
-/* A node speaks only for the containers that were granted on it and handed over. */
-static struct container *container_on(const struct core *core, const struct node *node,
-                                      struct container_id id)
-{
-    struct container *container = container_find(core, id);
-    return container && container_node(container) == node && container->state != CONTAINER_GRANTED ? container
-                                                                                                   : NULL;
-}
-
 struct report {
     struct container_id id;
     bool has_ended;
@@ -259,13 +250,15 @@ void on_register_node(struct core *core, struct call *call, const void *request,
 
 /* ---- nodeHeartbeat ---- */
 
-static int read_status(struct core *core, struct node *node, const Pb__NodeStatus *status)
+static int read_status(struct core *core, const struct call *call, struct node *node,
+                       const Pb__NodeStatus *status)
 {
     node->has_beaten = true;
     node_set_silent(core, node, false);
-    read_usage(core, node, status->packed_usage);
     if (!status->changes_only)
         unlist_all(node);
+    for (size_t i = 0; i < call->sightings.count; i++)
+        read_report(core, node, &(struct report){.id = call->sightings.items[i].id});
     for (size_t i = 0; i < status->n_containersstatuses; i++) {
         const Pb__ContainerStatus *container = status->containersstatuses[i];
         read_report(core, node,
@@ -277,6 +270,8 @@ static int read_status(struct core *core, struct node *node, const Pb__NodeStatu
                         .usage = usage_from_wire(container->usage),
                     });
     }
+    if (mailbox_wants_usage(&node->mailbox, &core->bulletin, status->response_id))
+        read_usage(core, node, status->packed_usage);
     if (!status->changes_only)
         node_lose_containers(core, node, ran_but_is_unlisted, "Its node no longer reports it");
     return read_health(core, node, status);
@@ -368,7 +363,7 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
     }
     int32_t reply_id = response_id_after(status->response_id);
     if (mailbox_take(&node->mailbox, status->response_id, &call->scan, core->now.ms)) {
-        if (read_status(core, node, status) < 0 || node->directives.failed) {
+        if (read_status(core, call, node, status) < 0 || node->directives.failed) {
             demand_resync(reply, "The ResourceManager was out of memory");
             return;
         }

@@ -37,7 +37,7 @@ static int amrm_password(void *context, ProtobufCBinaryData identifier,
 }
 
 static void send_to_core(struct front *front, struct rpc_call *rpc, const void *request,
-                         const struct heartbeat_scan *scan)
+                         const struct heartbeat_scan *scan, struct sightings sightings)
 {
     struct parcel *parcel = arena_alloc(&rpc->arena, sizeof(*parcel));
     const Pb__AMRMTokenIdentifier *id =
@@ -54,6 +54,7 @@ static void send_to_core(struct front *front, struct rpc_call *rpc, const void *
         .call.arena = &rpc->arena,
         .call.user = rpc->user,
         .call.attempt = attempt_id_from_wire(id ? id->appattemptid : NULL),
+        .call.sightings = sightings,
         .trip = trip_start(rpc->method->tag, loop_now_ns(front->loop)),
     };
     if (scan)
@@ -63,7 +64,7 @@ static void send_to_core(struct front *front, struct rpc_call *rpc, const void *
 
 static void on_call(struct rpc_call *rpc, void *context)
 {
-    send_to_core(context, rpc, rpc->request, NULL);
+    send_to_core(context, rpc, rpc->request, NULL, (struct sightings){0});
 }
 
 /* It needs nothing of the core, so it works while that is stuck. */
@@ -121,7 +122,7 @@ static void on_heartbeat(struct rpc_call *rpc, void *context)
                                          mailbox_has_key, &(struct node_key){scan.host, scan.port});
     if (mailbox && mailbox_answer(mailbox, front->bulletin, &scan, loop_now_ms(front->loop))) {
         struct trip trip = trip_start(rpc->method->tag, loop_now_ns(front->loop));
-        if (scan.packed_usage.len > 0)
+        if (scan.packed_usage.len > 0 && mailbox_wants_usage(mailbox, front->bulletin, scan.response_id))
             batch_usage(front, mailbox, scan.packed_usage);
         Pb__NodeHeartbeatResponse reply = PB__NODE_HEARTBEAT_RESPONSE__INIT;
         PB_SET(&reply, response_id, response_id_after(scan.response_id));
@@ -131,9 +132,10 @@ static void on_heartbeat(struct rpc_call *rpc, void *context)
         trip_end(&trip, front->meter);
         return;
     }
-    const void *request = wire_unpack(&pb__node_heartbeat_request__descriptor, rpc->raw, &rpc->arena);
+    struct sightings sightings;
+    const void *request = heartbeat_decode(rpc->raw, &sightings, &rpc->arena);
     if (request || rpc->arena.failed)
-        send_to_core(front, rpc, request, &scan);
+        send_to_core(front, rpc, request, &scan, sightings);
     else
         rpc_fail(rpc, EXCEPTION_YARN, "The heartbeat is malformed");
 }

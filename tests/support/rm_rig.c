@@ -168,6 +168,8 @@ static void *carry(struct call *call, const void *request)
     call->user = arena_strdup(&arena, rm.user);
     call->request = request ? wire_unpack(call->method->request, wire_pack(request, &arena), &arena)
                             : wire_new(call->method->request, &arena);
+    if (request && call->method->request == &pb__node_heartbeat_request__descriptor)
+        call->request = heartbeat_decode(wire_pack(request, &arena), &call->sightings, &arena);
     assert_non_null(call->request);
     AUTO_BUF struct buf encoded = {0};
     for (int parts = 0; parts == 0 || call->has_more; rm.parts = ++parts) {
@@ -294,7 +296,8 @@ Pb__NodeHeartbeatResponse *rm_beat_lost(struct fake_node *node)
     rm.was_quiet = node->mailbox && mailbox_answer(node->mailbox, core_bulletin(rm.core), &scan, rm.now.ms);
     if (!rm.was_quiet)
         return rm_ok(carry(&(struct call){.method = method_named("nodeHeartbeat"), .scan = scan}, &request));
-    if (scan.packed_usage.len > 0)
+    if (scan.packed_usage.len > 0 &&
+        mailbox_wants_usage(node->mailbox, core_bulletin(rm.core), scan.response_id))
         core_usage(rm.core, node->mailbox, scan.packed_usage, rm.now);
     Pb__NodeHeartbeatResponse *reply = NEW(Pb__NodeHeartbeatResponse, node_heartbeat_response);
     PB_SET(reply, response_id, response_id_after(scan.response_id));

@@ -240,6 +240,28 @@ static void long_diagnostics_keep_their_end(void **state UNUSED)
     assert_string_equal(rm_report(id)->diagnostics, arena_printf(&rm.arena, "...%1024s", "the cause"));
 }
 
+static void beyond_its_budget_usage_is_read_from_every_few_heartbeats(void **state UNUSED)
+{
+    RM_START("heddle.resourcemanager.max-usage-reports-per-second=1");
+    struct fake_node *node = rm_node("a", 8192, 8);
+    struct fake_am am = rm_unmanaged();
+    struct container_id first = rm_run_task(&am, 1024), others[] = {rm_grant(&am, 1024), rm_grant(&am, 1024)};
+    struct usage usage = greedy;
+    for (size_t ended = 0; ended <= ARRAY_LEN(others); ended++) {
+        size_t read = 0;
+        for (int beat = 0; beat < 6; beat++) {
+            usage.cpu_ns++;
+            rm_node_measures(node, first, usage);
+            rm_beat(node);
+            const Pb__ContainerUsage *shown = rm_usage(am.id.app)->containers[0]->usage;
+            read += shown && shown->cpu_ns == usage.cpu_ns;
+        }
+        assert_int_equal(read, 6 / (3 - ended));
+        if (ended < ARRAY_LEN(others))
+            rm_allocate(&am, rm_releasing(others[ended]));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +274,7 @@ int main(void)
         RM_TEST(the_last_measurement_of_a_killed_container_is_kept),
         RM_TEST(dropped_containers_still_count_in_the_totals),
         RM_TEST(only_the_newest_finished_applications_are_kept),
+        RM_TEST(beyond_its_budget_usage_is_read_from_every_few_heartbeats),
         RM_TEST(long_diagnostics_keep_their_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* heartbeat_scan against the full decoder. */
+/* heartbeat_scan and heartbeat_decode against the full decoder. */
 #include "tests/support/dice.h"
 #include "tests/support/rm_rig.h"
 
@@ -97,6 +97,73 @@ static void a_heartbeat_that_passes_as_quiet_means_the_same_to_the_decoder(void 
     assert_in_range(quiet, ROUNDS, ROUNDS * MUTANTS - ROUNDS);
 }
 
+/* What the core would take from the statuses, in any order. */
+static uint64_t status_sum(struct container_id id, const Pb__Resource *size,
+                           const Pb__ContainerStatus *status)
+{
+    bool has_ended = status && status->state == PB__CONTAINER_STATE__C_COMPLETE;
+    uint64_t hash = hash_more(container_id_hash(id), size ? (uint64_t)size->memory + 1 : 0);
+    return hash_more(hash_more(hash, has_ended ? (uint64_t)status->exit_status + 5000 : 0),
+                     status && status->usage);
+}
+
+/* Takes the statuses out. */
+static uint64_t statuses_sum(Pb__NodeHeartbeatRequest *request, struct sightings sightings,
+                             struct arena *arena)
+{
+    uint64_t sum = 0;
+    for (const struct sighting *seen = sightings.items; sightings.count-- > 0; seen++)
+        sum += status_sum(seen->id,
+                          seen->size.data ? wire_unpack(&pb__resource__descriptor, seen->size, arena) : NULL,
+                          NULL);
+    for (Pb__NodeStatus *node = request->node_status; node && node->n_containersstatuses > 0;) {
+        const Pb__ContainerStatus *status = node->containersstatuses[--node->n_containersstatuses];
+        sum += status_sum(container_id_from_wire(status->container_id), status->capability, status);
+    }
+    return sum;
+}
+
+/* Returns how many containers were read by hand. */
+static size_t decode_both_ways(ProtobufCBinaryData bytes)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct sightings sightings;
+    Pb__NodeHeartbeatRequest *ours = heartbeat_decode(bytes, &sightings, &arena);
+    Pb__NodeHeartbeatRequest *full = wire_unpack(&pb__node_heartbeat_request__descriptor, bytes, &arena);
+    if (!full)
+        return 0;
+    assert_non_null(ours);
+    assert_int_equal(statuses_sum(ours, sightings, &arena),
+                     statuses_sum(full, (struct sightings){0}, &arena));
+    ProtobufCBinaryData rest = wire_pack(&ours->base, &arena), expected = wire_pack(&full->base, &arena);
+    assert_int_equal(rest.len, expected.len);
+    assert_memory_equal(rest.data, expected.data, rest.len);
+    return sightings.count;
+}
+
+static void decoding_by_hand_gives_what_the_decoder_gives(void **state UNUSED)
+{
+    size_t by_hand = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        Pb__NodeHeartbeatRequest *request = some_heartbeat();
+        for (size_t i = 0; i < request->node_status->n_containersstatuses; i++) {
+            Pb__ContainerStatus *status = request->node_status->containersstatuses[i];
+            PB_SET(status, state, (Pb__ContainerState)(1 + ROLL(3)));
+            status->capability = ROLL(4) ? rm_size(1 + ROLL(5000), 1) : NULL;
+            status->usage = ROLL(4) ? NULL : NEW(Pb__ContainerUsage, container_usage);
+        }
+        ProtobufCBinaryData bytes = wire_pack(&request->base, &rm.arena);
+        by_hand += decode_both_ways(bytes);
+        for (int i = 0; i < MUTANTS / 3; i++) {
+            AUTO_FREE uint8_t *data = malloc(bytes.len);
+            memcpy(data, bytes.data, bytes.len);
+            data[ROLL(bytes.len)] ^= (uint8_t)(ROLL(2) ? 1U << ROLL(8) : ROLL(256));
+            decode_both_ways((ProtobufCBinaryData){bytes.len, data});
+        }
+    }
+    assert_true(by_hand > ROUNDS / 10);
+}
+
 static void a_known_field_of_the_wrong_type_is_left_to_the_decoder(void **state UNUSED)
 {
     uint8_t changes_only_as_bytes[] = {0x0a, 4, 0xc2, 0x3e, 1, 1};
@@ -107,6 +174,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RM_TEST(a_heartbeat_that_passes_as_quiet_means_the_same_to_the_decoder),
+        RM_TEST(decoding_by_hand_gives_what_the_decoder_gives),
         RM_TEST(a_known_field_of_the_wrong_type_is_left_to_the_decoder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

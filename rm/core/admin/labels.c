@@ -227,15 +227,26 @@ void on_remove_labels(struct core *core, struct call *call, const void *request,
 
 /* ---- replaceLabelsOnNodes ---- */
 
-static bool is_known(const struct core *core, const Pb__NodeId *id)
+static bool is_same_text(const void *a, const void *b)
 {
-    if (id->port != 0)
-        return node_find(core, id) != NULL;
+    return strcmp(a, b) == 0;
+}
+
+static int gather_hosts(const struct core *core, struct table *hosts)
+{
     LIST_EACH(node, &core->nodes_by_age, struct node, in_core) {
-        if (strcmp(node->mailbox.host, id->host) == 0)
-            return true;
+        const char *host = node->mailbox.host;
+        if (!table_find(hosts, hash_string(host), is_same_text, host) &&
+            table_add(hosts, hash_string(host), (char *)host) < 0)
+            return -ENOMEM;
     }
-    return false;
+    return 0;
+}
+
+static bool is_known(const struct core *core, const struct table *hosts, const Pb__NodeId *id)
+{
+    return id->port != 0 ? node_find(core, id) != NULL
+                         : table_find(hosts, hash_string(id->host), is_same_text, id->host) != NULL;
 }
 
 struct change {
@@ -243,15 +254,16 @@ struct change {
     struct sched_partition *partition;
 };
 
+/* With `hosts`, which are those of all nodes, the entry must name a known one. */
 static bool read_change(struct core *core, struct call *call, const Pb__NodeIdToLabels *entry,
-                        bool must_be_known, struct change *change)
+                        const struct table *hosts, struct change *change)
 {
     const Pb__NodeId *id = entry->nodeid;
     struct endpoint address;
     struct error err;
     if (!id || endpoint_set(&address, id->host, id->port) < 0)
         return call_fail(call, EXCEPTION_YARN, "No label is changed: a node is named by a host and a port");
-    if (must_be_known && !is_known(core, id))
+    if (hosts && !is_known(core, hosts, id))
         return call_fail(call, EXCEPTION_YARN, "No label is changed: there is no node %s",
                          id->port ? endpoint_text(&address).text : id->host);
     if (partition_named(core, entry->n_nodelabels > 0 ? entry->nodelabels[0] : NULL, entry->n_nodelabels,
@@ -272,9 +284,14 @@ void on_replace_labels(struct core *core, struct call *call, const void *request
                   "Nodes label themselves here: yarn.node-labels.configuration-type is distributed");
         return;
     }
-    for (size_t i = 0; i < in->n_nodetolabels; i++)
-        if (!read_change(core, call, in->nodetolabels[i], in->failonunknownnodes, &changes[i]))
-            return;
+    struct table hosts = {0};
+    bool is_good = !in->failonunknownnodes || gather_hosts(core, &hosts) == 0 || call_out_of_memory(call);
+    for (size_t i = 0; is_good && i < in->n_nodetolabels; i++)
+        is_good =
+            read_change(core, call, in->nodetolabels[i], in->failonunknownnodes ? &hosts : NULL, &changes[i]);
+    table_fini(&hosts);
+    if (!is_good)
+        return;
     /* Clients send these in no order, so within one call a node's own label wins over its host's. */
     core->label_serial += 2;
     for (size_t i = 0; i < in->n_nodetolabels; i++) {

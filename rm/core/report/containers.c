@@ -81,7 +81,7 @@ static Pb__ContainerRecord *report_record(const struct core *core, struct arena 
     struct usage usage = {
         .cpu_ns = record->cpu_ns,
         .peak_memory_bytes = (uint64_t)record->peak_memory_kib * KIB,
-        .memory_bytes = live ? (uint64_t)live->memory_kib * KIB : 0,
+        .memory_bytes = live ? (uint64_t)container_measures(live).memory_kib * KIB : 0,
         .working_set_bytes = live ? (uint64_t)live->sched.used_memory_mb * MIB : 0,
         .cpu_millicores = live ? live->sched.used_millicores : 0,
         .source = record->usage_source,

@@ -35,9 +35,9 @@ void on_list_labels(struct core *core, struct call *call, const void *request UN
 void on_nodes_to_labels(struct core *core, struct call *call, const void *request UNUSED, void *response)
 {
     Pb__GetNodesToLabelsResponse *reply = response;
-    if (!PB_RESERVE(call->arena, reply, nodetolabels, core->nodes.count))
+    if (!PB_RESERVE(call->arena, reply, nodetolabels, SLICE_REPORTS))
         return;
-    LIST_EACH(node, &core->nodes_by_age, struct node, in_core) {
+    for (const struct node *node; (node = node_to_list(core, call, reply->n_nodetolabels));) {
         const struct sched_partition *partition = partition_if_active(core, node);
         Pb__NodeIdToLabels entry = PB__NODE_ID_TO_LABELS__INIT;
         if (!partition || !PB_RESERVE(call->arena, &entry, nodelabels, 1))

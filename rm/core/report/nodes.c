@@ -41,6 +41,14 @@ Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const 
     return arena_copy(arena, &report, sizeof(report));
 }
 
+const struct node *node_to_list(const struct core *core, struct call *call, size_t listed)
+{
+    uint32_t *serial = &call->bookmark.node_serial;
+    bool is_over = listed == SLICE_REPORTS || (call->has_more && *serial % SLICE_LOOKS == 0);
+    call->has_more = *serial < core->nodes.count;
+    return call->has_more && !is_over ? node_at(core, (*serial)++) : NULL;
+}
+
 void on_list_nodes(struct core *core, struct call *call, const void *request, void *response)
 {
     const Pb__GetClusterNodesRequest *in = request;
@@ -51,15 +59,9 @@ void on_list_nodes(struct core *core, struct call *call, const void *request, vo
             is_wanted[in->nodestates[i]] = true;
     if (!PB_RESERVE(call->arena, reply, nodereports, SLICE_REPORTS))
         return;
-    struct list *all = &core->nodes_by_age;
-    struct node *node = call->bookmark.node ? call->bookmark.node : LIST_HEAD_ITEM(all, struct node, in_core);
-    for (int looks = 0; node && looks < SLICE_LOOKS && reply->n_nodereports < SLICE_REPORTS; looks++) {
+    for (const struct node *node; (node = node_to_list(core, call, reply->n_nodereports));)
         if (in->n_nodestates == 0 || is_wanted[node->state])
             PB_APPEND(reply, nodereports, report_node(core, call->arena, node));
-        node = list_owner(all, node->in_core.next, offsetof(struct node, in_core));
-    }
-    call->bookmark.node = node;
-    call->has_more = node != NULL;
 }
 
 void on_cluster_metrics(struct core *core, struct call *call, const void *request UNUSED, void *response)
