@@ -175,6 +175,8 @@ int nm_settings_read(struct config *config, const char *conf_dir, struct nm_sett
         rc = resource_types_from_config(config, &settings->types, err)
                  ?: capacity_read(config, &settings->types, &settings->capacity, &settings->cpu, err);
     if (rc == 0)
+        rc = label_settings_read(config, &settings->label, err);
+    if (rc == 0)
         rc = read_usage_source(config, &settings->usage_source, err);
     if (rc == 0)
         rc = read_switches(config, settings, err);

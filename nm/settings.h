@@ -11,6 +11,7 @@
 #include "nm/health/settings.h"
 #include "nm/localize/settings.h"
 #include "nm/shuffle/settings.h"
+#include "nm/tracker/label.h"
 #include "nm/users/policy.h"
 #include "proto/usage.h"
 
@@ -48,6 +49,7 @@ struct nm_settings {
     struct resource_types types;
     struct resource capacity;
     struct cpu_budget cpu;
+    struct label_settings label;
     enum usage_source usage_source; /* USAGE_NONE asks for the best that works. */
     bool limit_memory, strict_cpu;
     int64_t pids_limit, niceness;

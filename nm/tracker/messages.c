@@ -28,7 +28,7 @@ static Pb__NodeStatus *wire_status(struct wire_status *wire, const struct contai
 }
 
 ProtobufCBinaryData registration_encode(const struct containers *node, const Pb__NodeFeatures *features,
-                                        struct arena *arena)
+                                        Pb__NodeLabels *labels, struct arena *arena)
 {
     const struct nm_settings *settings = node->settings;
     struct wire_status status;
@@ -42,6 +42,7 @@ ProtobufCBinaryData registration_encode(const struct containers *node, const Pb_
     request.physicalresource = wire_resource(&physical, &resource_types_basic, &machine, arena);
     request.nm_version = HEDDLE_VERSION;
     request.features = (Pb__NodeFeatures *)features;
+    request.nodelabels = labels;
 
     request.container_statuses = ARENA_ARRAY(arena, Pb__NMContainerStatus *, node->by_id.count + 1);
     request.runningapplications = ARENA_ARRAY(arena, Pb__ApplicationId *, node->apps.count + 1);
@@ -111,6 +112,7 @@ ProtobufCBinaryData heartbeat_encode(const struct heartbeat *heartbeat, struct a
     request.last_known_container_token_master_key =
         wire_key(&container_key, &heartbeat->keys->container_tokens.current);
     request.last_known_nm_token_master_key = wire_key(&nm_key, &heartbeat->keys->nm_tokens.current);
+    request.nodelabels = heartbeat->labels;
     Pb__NodeStatus *status = request.node_status = wire_status(&wire, node, heartbeat->response_id);
     status->containersstatuses = ARENA_ARRAY(arena, Pb__ContainerStatus *, node->by_id.count + 1);
     status->increased_containers = ARENA_ARRAY(arena, Pb__Container *, node->by_id.count + 1);

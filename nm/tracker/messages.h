@@ -6,7 +6,7 @@
 #include "nm/service/keys.h"
 
 ProtobufCBinaryData registration_encode(const struct containers *node, const Pb__NodeFeatures *features,
-                                        struct arena *arena);
+                                        Pb__NodeLabels *labels, struct arena *arena);
 
 struct heartbeat {
     const struct containers *node;
@@ -14,6 +14,7 @@ struct heartbeat {
     int32_t response_id;
     const struct list *news; /* Containers, by their news_link. */
     bool changes_only;       /* Else every live container is listed too, as a stock NodeManager does. */
+    Pb__NodeLabels *labels;  /* Or NULL. */
 };
 
 ProtobufCBinaryData heartbeat_encode(const struct heartbeat *heartbeat, struct arena *arena);

@@ -21,6 +21,7 @@ struct tracker {
     int32_t response_id;
     int64_t retry_ms; /* Zero while the ResourceManager answers. */
     struct loop_timer timer;
+    struct label_report label;
 
     /* The heartbeat that has not been answered. If only its reply was lost, the ResourceManager sends that
      * again without reading the repeat, so the repeat must say nothing new. */
@@ -86,6 +87,8 @@ static void on_registered(void *context, const struct rpc_result *result)
         retry(tracker, "its reply to the registration has no usable keys");
         return;
     }
+    label_answered(&tracker->label, &node->settings->label, response->arenodelabelsacceptedbyrm,
+                   response->diagnostics_message);
     keys->rm_id = response->rm_identifier;
     tracker->changes_only = response->accepts_changes_only;
     tracker->state = TRACKER_BEATING;
@@ -117,6 +120,8 @@ static void obey(struct tracker *tracker, const Pb__NodeHeartbeatResponse *respo
     if (rolling_key_update(&keys->container_tokens, response->container_token_master_key) < 0 ||
         rolling_key_update(&keys->nm_tokens, response->nm_token_master_key) < 0)
         log_warn("The ResourceManager sent a key that cannot be used");
+    label_answered(&tracker->label, &node->settings->label, response->arenodelabelsacceptedbyrm,
+                   response->diagnostics_message);
     for (size_t i = 0; i < response->n_containers_to_be_removed_from_nm; i++) {
         struct container *container =
             containers_find(node, container_id_from_wire(response->containers_to_be_removed_from_nm[i]));
@@ -189,8 +194,9 @@ static void on_unregistered(void *context, const struct rpc_result *result)
 static int send_registration(struct tracker *tracker)
 {
     AUTO_ARENA struct arena arena = {0};
-    ProtobufCBinaryData request =
-        registration_encode(tracker->options.node, tracker->options.features, &arena);
+    const struct containers *node = tracker->options.node;
+    Pb__NodeLabels *labels = label_to_send(&tracker->label, &node->settings->label, true, &arena);
+    ProtobufCBinaryData request = registration_encode(node, tracker->options.features, labels, &arena);
     if (!request.data)
         return -ENOMEM;
     return rpc_client_call_raw(tracker->client, "registerNodeManager", request,
@@ -204,8 +210,10 @@ static int send_heartbeat(struct tracker *tracker)
         arena_reset(&tracker->arena);
         move_news(&node->news, &tracker->told);
         tracker->is_urgent = false;
-        struct heartbeat heartbeat = {node, tracker->options.keys, tracker->response_id, &tracker->told,
-                                      tracker->changes_only};
+        Pb__NodeLabels *labels =
+            label_to_send(&tracker->label, &node->settings->label, false, &tracker->arena);
+        struct heartbeat heartbeat = {node,           tracker->options.keys, tracker->response_id,
+                                      &tracker->told, tracker->changes_only, labels};
         tracker->heartbeat = heartbeat_encode(&heartbeat, &tracker->arena);
     }
     if (!tracker->heartbeat.data)
