@@ -183,7 +183,7 @@ static char *key_of(const struct cache *cache, const char *user, struct app_id a
                            url->userinfo,
                            url->host,
                            url->file,
-                           NULL};
+                           url->query};
     struct buf key = {0};
     buf_printf(&key, "%s %d %" PRId64 " %d",
                visibility == PB__LOCAL_RESOURCE_VISIBILITY__APPLICATION ? app_id_text(app).text : "",

@@ -59,7 +59,7 @@ struct remote_url resource_url(const struct remote_settings *settings, const Pb_
 {
     const Pb__URL *url = resource->resource;
     return remote_qualify(settings,
-                          (struct remote_url){url->scheme, url->host, url->port, url->file, NULL});
+                          (struct remote_url){url->scheme, url->host, url->port, url->file, url->query});
 }
 
 Pb__LocalResourceVisibility resource_visibility(const struct remote_settings *settings,

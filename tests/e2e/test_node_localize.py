@@ -227,3 +227,68 @@ def test_the_least_recently_used_copy_is_evicted_but_never_one_in_use(tmp_path):
             for name in ("a", "b", "a", "c"):
                 node.check_output("true", resources=link(name))
             wait_for(lambda: cached() == ["a", "c", "held"], "b to be evicted")
+
+
+def test_a_public_folder_holds_nothing_that_others_could_not_read(node, folder):
+    (source := folder / "source").mkdir()
+    (source / "a").touch(0o640)
+    assert f"{source}/a has the mode 640" in failure(node, resource(source, visibility="PUBLIC"))
+    (closed := folder / "closed").mkdir(0o750)
+    (source / "a").rename(closed / "a").chmod(0o644)
+    (source / "a").symlink_to(closed / "a")
+    assert f"{closed} has the mode 750" in failure(node, resource(source, visibility="PUBLIC"))
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    settings = {
+        "heddle.nodemanager.localizer.max-unpacked-mb": 1,
+        "heddle.nodemanager.localizer.allow-absolute-links": "true",
+        "yarn.nodemanager.local-cache.max-files-per-directory": 38,
+    }
+    with Node(settings) as running:
+        yield running
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, (1 << 20) + 1), (3, 400_000), (257, 0)])
+def test_an_archive_may_not_expand_past_the_limit(tuned, tmp_path, count, size):
+    source = make_tar(tmp_path / "a.tgz", *((str(number), bytes(size)) for number in range(count)))
+    assert "past the limit of 1 MB" in failure(tuned, resource(source, "ARCHIVE"))
+
+
+def test_the_operator_may_allow_absolute_links_but_nothing_is_written_through_them(tuned, tmp_path):
+    links = [("bin/python", tarfile.SYMTYPE, "/bin/echo"), ("bin/python3", tarfile.SYMTYPE, "python")]
+    wanted = resource(make_tar(tmp_path / "a.tar", *links), "ARCHIVE")
+    assert tuned.check_output("env/bin/python3 hello", resources={"env": wanted}) == "hello\n"
+    through = make_tar(tmp_path / "b.tar", ("out", tarfile.SYMTYPE, str(tmp_path)), ("out/escaped", b"x"))
+    failure(tuned, resource(through, "ARCHIVE"))
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_a_full_folder_of_the_cache_branches(tuned, tmp_path):
+    for name in "abcde":
+        (tmp_path / name).touch()
+    links = {name: resource(tmp_path / name, visibility="PRIVATE") for name in "abcde"}
+    paths = tuned.check_output("readlink ?", resources=links).split()
+    shelves = [path.partition("/filecache")[2].rsplit("/", 2)[0] for path in paths]
+    assert sorted(shelves) == ["", "", "/0", "/0", "/1"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk")
+def test_a_full_disk_sends_a_download_to_another_or_fails_it_cleanly(tmp_path):
+    disks = [tmp_path / "small", tmp_path / "larger"]
+    for disk in disks:
+        disk.mkdir()
+    mounts = (
+        'mount -t tmpfs -o size=1m none "$1" && mount -t tmpfs -o size=8m none "$2" && shift 2 && exec "$@"'
+    )
+    prefix = ["unshare", "--mount", "sh", "-c", mounts, "sh", *map(str, disks)]
+    with Node({"yarn.nodemanager.local-dirs": ",".join(map(str, disks))}, prefix=prefix) as node:
+        for name in "ab":
+            (source := tmp_path / name).write_bytes(bytes(2 << 20))
+            assert node.check_output("readlink a", resources={"a": resource(source)}).startswith(
+                str(disks[1])
+            )
+        bomb = make_tar(tmp_path / "a.tgz", ("a", bytes(9 << 20)))
+        assert "No space left on device" in failure(node, resource(bomb, "ARCHIVE", "PRIVATE"))
+        assert not node.find(f"/proc/{node.launcher}/root{tmp_path}/*/usercache/*/filecache/*")

@@ -97,8 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
         if query["op"] == "GETFILESTATUS":
             return self._json(200, {"FileStatus": _status(file, "")})
         if query["op"] == "LISTSTATUS":
-            parts = ((*name.rsplit("/", 1), entry) for name, entry in self.server.files.items())
-            found = [_status(entry, unquote(name)) for parent, name, entry in parts if parent == path]
+            parts = ((name.rpartition("/"), entry) for name, entry in self.server.files.items())
+            found = [_status(entry, unquote(name)) for (parent, _, name), entry in parts if parent == path]
             return self._json(200, {"FileStatuses": {"FileStatus": found}})
         excluded = query.get("excludedatanodes", "").split(",")
         usable = [node for node in self.server.datanodes if urlsplit(node).hostname not in excluded]

@@ -4,6 +4,7 @@
 #include "proto/convert.h"
 #include "tools/cli/text.h"
 #include "tools/report/amounts.h"
+#include "tools/report/downloads.h"
 
 static json_t *text_or_null(const char *text)
 {
@@ -26,22 +27,24 @@ static json_t *figure_json(const Pb__Resource *amount, bool has_count, int64_t c
     return object;
 }
 
-static int print_json(const Pb__ApplicationReport *report, const Pb__GetWaitResponse *wait, struct error *err)
+static int print_json(const Pb__ApplicationReport *report, const Pb__GetWaitResponse *wait,
+                      const struct app_downloads *downloads, struct error *err)
 {
     json_t *nodes = json_object();
     for (size_t i = 0; i < wait->n_nodes; i++)
         json_object_set_new(nodes, text_or_empty(wait->nodes[i]->reason),
                             json_integer(wait->nodes[i]->count));
-    return json_print(
-        json_pack("{so so so so so so so so so so so}", "id",
-                  json_text(app_id_text(app_id_from_wire(report->applicationid)).text), "state",
-                  json_text(report_state(report)), "reason", json_text(wait->reason), "message",
-                  json_text(wait->sentence), "queue", json_text(wait->queue ? wait->queue : report->queue),
-                  "label", text_or_null(wait->label), "key", text_or_null(wait->key), "request",
-                  figure_json(wait->size, false, 0), "used",
-                  figure_json(wait->used, wait->has_used_count, wait->used_count), "limit",
-                  figure_json(wait->limit, wait->has_limit_count, wait->limit_count), "nodes", nodes),
-        err);
+    return json_print(json_pack("{so so so so so so so so so so so so}", "id",
+                                json_text(app_id_text(app_id_from_wire(report->applicationid)).text), "state",
+                                json_text(report_state(report)), "reason", json_text(wait->reason), "message",
+                                json_text(wait->sentence), "queue",
+                                json_text(wait->queue ? wait->queue : report->queue), "label",
+                                text_or_null(wait->label), "key", text_or_null(wait->key), "request",
+                                figure_json(wait->size, false, 0), "used",
+                                figure_json(wait->used, wait->has_used_count, wait->used_count), "limit",
+                                figure_json(wait->limit, wait->has_limit_count, wait->limit_count), "nodes",
+                                nodes, "downloads", downloads_json(downloads)),
+                      err);
 }
 
 static void print_line(const char *text)
@@ -67,15 +70,24 @@ static int run(const struct args *args, struct error *err)
                            &pb__get_wait_response__descriptor, args->arena, &wait, err)) < 0 ||
         (rc = query_report(&session, app, args->arena, &report, err)) < 0)
         return rc;
+    struct app_downloads downloads = {0};
+    /* Whoever may not see the containers is still told the rest. */
+    if (!report_is_over(report) && (rc = downloads_query(&session, app, args->arena, &downloads, err)) < 0 &&
+        !session_was_refused(rc))
+        return rc;
     if (args_value(args, "--json"))
-        return print_json(report, wait, err);
+        return print_json(report, wait, &downloads, err);
 
     print_line(arena_printf(args->arena, "%s is %s in %s.", app_id_text(app).text, report_state(report),
                             text_or_empty(report->queue)));
     const char *outcome = report_is_over(report) ? diagnostics_text(report->diagnostics) : "";
     char *rest = arena_strdup(args->arena, *outcome ? outcome : wait->sentence);
+    /* The ResourceManager knows nothing of downloads. */
+    if (downloads.file_count > 0 && strcmp(text_or_empty(wait->reason), "none") == 0)
+        rest = NULL;
     for (const char *line; (line = strsep(&rest, "\n"));)
         print_line(line);
+    downloads_describe(&downloads, print_line);
     return 0;
 }
 
@@ -85,7 +97,7 @@ const struct command why_command = {
     .summary = "Say what an application waits for, and what would change that",
     .details =
         "It names the one limit that binds, with its numbers and its key. When no node fits, it counts\n"
-        "the nodes by reason.\n",
+        "the nodes by reason. For a container that waits for a file, it gives the bytes and the rate.\n",
     .examples = "  heddle why application_1700000000000_0001\n"
                 "  heddle why application_1700000000000_0001 --json | jq -r .key\n",
     .finds_cluster = true,

@@ -6,10 +6,14 @@
 #include <sys/stat.h>
 
 #include "common/endpoint.h"
+#include "io/remote/remote.h"
 #include "proto/convert.h"
 #include "tools/cli/text.h"
 
-static void percent_decode(char *text)
+enum { HDFS_TRIES = 5, FIRST_WAIT_US = 250000, WEB_PATIENCE_MS = 3000 };
+
+/* A "%" that starts no escape stands for itself. */
+static void decode_escapes(char *text)
 {
     char *out = text;
     for (const char *in = text; *in; in++) {
@@ -52,7 +56,13 @@ static int parse_url(char *text, Pb__URL *url, struct arena *arena, struct error
             url->port = server.port ? server.port : -1;
         }
     }
-    percent_decode(path);
+    char *mark =
+        remote_kind_of(&(struct remote_url){.scheme = text}) == REMOTE_HTTP ? strchr(path, '?') : NULL;
+    if (mark) {
+        *mark = '\0';
+        url->query = mark + 1;
+    }
+    decode_escapes(path);
     url->file = path;
     return 0;
 }
@@ -123,4 +133,69 @@ int file_parse(const char *text, Pb__LocalResourceType type, struct arena *arena
         return error_set(err, -EINVAL, "YARN takes only paths that are UTF-8");
     *file = entry;
     return 0;
+}
+
+/* The size is only a help to the nodes' queues, and they may reach a server that this host cannot. No
+ * timestamp is declared, because some servers give another with every reply. */
+static int describe_web(struct remote *fs, const char *path, Pb__LocalResource *resource, struct error *err)
+{
+    struct remote_status status;
+    int rc = remote_stat(fs, path, &status, err);
+    if (rc == 0 && status.bytes >= 0)
+        PB_SET(resource, size, status.bytes);
+    return rc == -ENOENT ? rc : 0;
+}
+
+static int describe_hdfs(struct remote *fs, const char *path, Pb__LocalResource *resource, struct error *err)
+{
+    struct remote_status status;
+    int rc;
+    for (int tries = 1; remote_may_recover(rc = remote_stat(fs, path, &status, err)) && tries < HDFS_TRIES;
+         tries++)
+        usleep((useconds_t)FIRST_WAIT_US << (tries - 1));
+    if (rc < 0)
+        return rc;
+    PB_SET(resource, size, status.bytes);
+    PB_SET(resource, timestamp, status.modified_ms);
+    return 0;
+}
+
+static int describe_remote(struct remote_settings settings, const struct session *session,
+                           Pb__LocalResource *resource, struct error *err)
+{
+    Pb__URL *given = resource->resource;
+    struct remote_url url = remote_qualify(
+        &settings, (struct remote_url){given->scheme, given->host, given->port, given->file, given->query});
+    /* The nodes' default file system may be another. */
+    given->host = arena_strdup(session->arena, url.host);
+    given->port = url.port > 0 ? url.port : -1;
+    enum remote_kind kind = remote_kind_of(&url);
+    if (kind == REMOTE_UNKNOWN)
+        return 0;
+    if (kind == REMOTE_HTTP)
+        settings.stall_ms = MIN(settings.stall_ms, WEB_PATIENCE_MS);
+    AUTO_REMOTE struct remote *fs = NULL;
+    int rc = remote_open(&settings, &url, session->user, &fs, err);
+    if (rc == 0)
+        rc = (kind == REMOTE_HTTP ? describe_web : describe_hdfs)(fs, url.path, resource, err);
+    if (rc < 0)
+        error_prefix(err, "%s", text_or_empty(remote_url_text(&url, session->arena)));
+    return rc;
+}
+
+int files_describe_remote(const struct session *session, Pb__StringLocalResourceMap *const *files,
+                          size_t count, struct error *err)
+{
+    struct remote_settings settings = {0};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        if (strcmp(files[i]->value->resource->scheme, "file") == 0)
+            continue;
+        if (!settings.default_fs.scheme)
+            rc = remote_settings_read(session->config, session->origin, &settings, err);
+        if (rc == 0)
+            rc = describe_remote(settings, session, files[i]->value, err);
+    }
+    remote_settings_fini(&settings);
+    return rc;
 }

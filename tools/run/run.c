@@ -123,7 +123,8 @@ static int run(const struct args *args, struct error *err)
     AUTO_SESSION struct session session = {0};
     int rc = read_job(args, &job, err);
     if (rc < 0 || (rc = session_open(&session, args, err)) < 0 ||
-        (rc = add_cluster_facts(&session, &job, err)) < 0)
+        (rc = add_cluster_facts(&session, &job, err)) < 0 ||
+        (rc = files_describe_remote(&session, job.files, job.n_files, err)) < 0)
         return rc;
 
     const char *name = args_value(args, "--name");
