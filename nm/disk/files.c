@@ -141,6 +141,9 @@ static int empty_folder(const char *path)
 int tree_remove(const char *path, struct error *err)
 {
     int rc = unlink(path) == 0 ? 0 : -errno;
+    struct stat status;
+    if (rc == -EACCES && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        rc = -EISDIR; /* It can still be emptied. */
     /* Another process may be removing a part of the same tree, and moving its folders about. */
     for (int attempt = 0; (rc == -EISDIR || rc == -ENOTEMPTY) && attempt < REMOVAL_ATTEMPTS; attempt++) {
         if (attempt > 0)
