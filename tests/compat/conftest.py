@@ -34,6 +34,8 @@ def hdfs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def history_server(hdfs, tmp_path_factory):
+    for shared in ("", "/staging", "/staging/history"):  # The server would make these for its own group only.
+        hdfs.mkdir(f"/tmp/hadoop-yarn{shared}", 0o1777)
     with stock.history_server(tmp_path_factory.mktemp("history"), hdfs.settings) as running:
         yield running
 

@@ -35,6 +35,8 @@ QUICK_MAPREDUCE = {
     "mapreduce.map.speculative": False,
     "mapreduce.reduce.speculative": False,
 }
+# Room for two containers, so that a job with three maps needs two nodes.
+SMALL_NODES = {"yarn.nodemanager.resource.memory-mb": 2048, "yarn.scheduler.maximum-allocation-mb": 2048}
 
 
 def write_site(folder: Path, hdfs: Hdfs, history: stock.Daemon | None, settings: stock.Settings) -> Path:
@@ -108,10 +110,10 @@ class Job:
         assert self.wait() == 0, self.output[-8000:]
         return self.output
 
-    def counter(self, name: str) -> int:
-        """One of those that a MapReduce client prints at the end. It leaves out some that are 0."""
-        found = re.search(rf"^\t\t{re.escape(name)}=(\d+)$", self.output, re.MULTILINE)
-        return int(found[1]) if found else 0
+    @property
+    def counters(self) -> dict[str, int]:
+        """Those that a MapReduce client prints at the end."""
+        return {name: int(n) for name, n in re.findall(r"^\t\t(.*?) ?=(\d+)$", self.output, re.MULTILINE)}
 
 
 def _release_jar(name: str) -> str:

@@ -43,7 +43,7 @@ _FOR_MAPREDUCE = {
 
 
 class MixedCluster(contextlib.ExitStack):
-    """Daemons are named "rm", "nm-1", "nm-2"... `site` is a folder of further *-site.xml files."""
+    """Daemons are named "rm", "nm-1", "nm-2"... `site` is a folder of further files. None unsets a key."""
 
     def __init__(
         self,
@@ -57,9 +57,10 @@ class MixedCluster(contextlib.ExitStack):
         self.dir = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="heddle-mixed-"))).resolve()
         self.dir.chmod(0o755)
         self.conf_dir = self.dir / "conf"
+        self.hadoop_home = stock.hadoop_home()
         self._jvm_flags = jvm_flags
         self._running: dict[str, tuple[stock.Daemon, contextlib.ExitStack]] = {}
-        self._settings = {
+        chosen = {
             **stock.free_addresses(*_RM_KEYS),
             **_FOR_MAPREDUCE,
             "yarn.resourcemanager.connect.retry-interval.ms": 500,
@@ -71,8 +72,9 @@ class MixedCluster(contextlib.ExitStack):
             "heddle.rpc.local-user": os.getuid(),
             **(settings or {}),
         }
+        self._settings = {key: value for key, value in chosen.items() if value is not None}
         if site:
-            shutil.copytree(site, self.conf_dir)
+            shutil.copytree(site, self.conf_dir).chmod(0o755)
         stock.write_site(self.conf_dir / "yarn-site.xml", self._settings)
         stock.write_site(self.conf_dir / "capacity-scheduler.xml", _SCHEDULER)
         self.callback(self._stop_all)
@@ -110,7 +112,7 @@ class MixedCluster(contextlib.ExitStack):
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=environment({"HADOOP_HOME": str(stock.hadoop_home())}),
+                env=environment({"HADOOP_HOME": str(self.hadoop_home)}),
             )
         try:
             stock.wait_for_lines(process, log, ("is ready" if name == "rm" else "Registered as",))
@@ -126,12 +128,12 @@ class MixedCluster(contextlib.ExitStack):
             return stock.run_resource_manager(folder, jvm_flags=self._jvm_flags)
         # The `yarn` script exports these before it starts a daemon.
         homes = (f"HADOOP{part}_HOME" for part in ("", "_COMMON", "_HDFS", "_YARN", "_MAPRED"))
-        env = {**dict.fromkeys(homes, str(stock.hadoop_home())), "HADOOP_CONF_DIR": str(folder / "conf")}
+        env = {**dict.fromkeys(homes, str(self.hadoop_home)), "HADOOP_CONF_DIR": str(folder / "conf")}
         return stock.run_node_manager(folder, jvm_flags=self._jvm_flags, version=stock.RELEASE, env=env)
 
     def start(self, name: str, kind: str) -> stock.Daemon:
         """Returns once a ResourceManager answers, or a node can take containers."""
-        if not (self.dir / name).exists():
+        if not (self.dir / name / "conf").exists():
             self._write_conf(name)
         life = contextlib.ExitStack()
         daemon = life.enter_context({STOCK: self._stock, HEDDLE: self._heddle}[kind](name))
