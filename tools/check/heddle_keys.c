@@ -27,6 +27,7 @@ const struct heddle_key heddle_keys[] = {
     {"heddle.resourcemanager.heartbeat-batch-ms", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.io-threads", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.max-finished-containers", KEY_WHOLE, NULL},
+    {"heddle.resourcemanager.max-usage-reports-per-second", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.node-silence-ms", KEY_WHOLE, NULL},
     {"heddle.resourcemanager.topology-script-timeout-ms", KEY_WHOLE, NULL},
     {"heddle.rpc.local-user", KEY_TEXT, NULL},
