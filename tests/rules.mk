@@ -65,7 +65,7 @@ test-threads: $(THREADED_TESTS) all test-tools
 test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF when run as root
 	$(PYTEST) tests/e2e
 
-test-compat: all stock ## Run stock Spark and Hadoop against Heddle
+test-compat: all stock $(BUILD)/tests/unit/io_remote_test ## Run stock Spark and Hadoop against Heddle
 	$(PYTEST) tests/compat
 
 C_FILES = $(shell git ls-files '*.c' '*.h' 2>/dev/null)

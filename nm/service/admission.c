@@ -6,7 +6,7 @@
 
 #include "nm/disk/files.h"
 #include "nm/launch/environment.h"
-#include "nm/localize/fetch.h"
+#include "nm/localize/resource.h"
 #include "nm/users/policy.h"
 #include "proto/convert.h"
 #include "proto/credentials.h"
@@ -72,7 +72,7 @@ static enum exception check_resources(const Pb__ContainerLaunchContext *context,
         const char *name = context->localresources[i]->key ?: "";
         if (!*name || !path_stays_inside(name))
             return REFUSE(EXCEPTION_YARN, err, "the link name \"%s\" is not inside the work folder", name);
-        if (fetch_check(context->localresources[i]->value, err) < 0) {
+        if (resource_check(context->localresources[i]->value, err) < 0) {
             error_prefix(err, "the local resource \"%s\"", name);
             return EXCEPTION_YARN;
         }

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/utf8.h"
+#include "nm/localize/report.h"
 #include "nm/service/admission.h"
 #include "proto/container_manager.pb-c.h"
 #include "proto/convert.h"
@@ -289,6 +290,11 @@ static void on_read_logs(struct rpc_call *call, void *context)
     log_reader_serve(((struct service *)context)->logs, call);
 }
 
+static void on_get_downloads(struct rpc_call *call, void *context)
+{
+    downloads_report(((struct service *)context)->node, call);
+}
+
 static const struct rpc_method container_methods[] = {
     {"startContainers", &pb__start_containers_request__descriptor, on_start, 0},
     {"stopContainers", &pb__stop_containers_request__descriptor, on_stop, 0},
@@ -300,6 +306,7 @@ static const struct rpc_method container_methods[] = {
 
 static const struct rpc_method node_methods[] = {
     {"readLogs", &pb__read_logs_request__descriptor, on_read_logs, 0},
+    {"getDownloads", &pb__get_downloads_request__descriptor, on_get_downloads, 0},
 };
 
 static const struct rpc_protocol protocols[] = {
