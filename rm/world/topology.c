@@ -6,9 +6,9 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/program.h"
 #include "common/table.h"
 #include "rm/world/lines.h"
-#include "rm/world/script.h"
 #include "rm/world/stamp.h"
 
 #define CLASS_KEY "net.topology.node.switch.mapping.impl"
@@ -18,6 +18,7 @@
 #define SCRIPT_CLASS "org.apache.hadoop.net.ScriptBasedMapping"
 #define TABLE_CLASS "org.apache.hadoop.net.TableMapping"
 
+enum { SCRIPT_OUTPUT_MAX_BYTES = 65536 };
 enum { RACK_MAX_BYTES = 1024 };
 
 struct row {
@@ -113,7 +114,10 @@ static int rack_from_script(struct topology *topology, const char *name, int64_t
         return error_set(err, -EINVAL, "%s would take its name for an option", topology->path);
     if (asked_ms < atomic_load(&topology->hung_at_ms))
         return error_set(err, -ETIMEDOUT, "%s has just hung for another host", topology->path);
-    int rc = script_run(topology->path, name, topology->timeout_ms, &topology->gives_up, rack, err);
+    const char *argv[] = {topology->path, name, NULL};
+    int rc = program_run(
+        &(struct program){argv, topology->timeout_ms, SCRIPT_OUTPUT_MAX_BYTES, &topology->gives_up}, rack,
+        err);
     if (rc == -ETIMEDOUT)
         atomic_store(&topology->hung_at_ms, clock_monotonic_ms());
     return rc;
