@@ -12,8 +12,17 @@ enum { HANDSHAKE_FRAME_BYTES = 32 * 1024, DEFAULT_HANDSHAKE_MS = 60000, WARN_EVE
 /* A connection that has reached one of these is not read. */
 enum { MAX_CALLS = 256, MAX_CALL_BYTES = 16 << 20, MAX_UNSENT_BYTES = 1 << 20 };
 
+void connection_end_handshake(struct connection *connection)
+{
+    if (connection->handshake)
+        loop_timer_cancel(connection->server->loop, &connection->handshake->timer);
+    free(connection->handshake);
+    connection->handshake = NULL;
+}
+
 static void connection_free(struct connection *connection)
 {
+    connection_end_handshake(connection);
     list_remove(&connection->link);
     free(connection->user);
     free(connection->token.data);
@@ -22,7 +31,7 @@ static void connection_free(struct connection *connection)
 
 static void detach_stream(struct connection *connection, void (*dispose)(struct stream *stream))
 {
-    loop_timer_cancel(connection->server->loop, &connection->handshake_timer);
+    connection_end_handshake(connection);
     pieces_free(&connection->backlog);
     dispose(connection->stream);
     connection->stream = NULL;
@@ -151,7 +160,7 @@ static void on_drained(void *context)
 /* There is no reply: a client that was merely slow should connect again, not give up. */
 static void on_handshake_overdue(struct loop_timer *timer)
 {
-    struct connection *connection = CONTAINER_OF(timer, struct connection, handshake_timer);
+    struct connection *connection = CONTAINER_OF(timer, struct handshake, timer)->connection;
     log_debug("closing the connection from %s: its handshake took too long",
               peer_text(stream_fd(connection->stream)).text);
     on_end(connection, -ETIMEDOUT);
@@ -162,14 +171,17 @@ static void on_accept(void *context, int fd)
     static const struct stream_handler handler = {on_data, on_end, on_drained};
     struct rpc_server *server = context;
     struct connection *connection = malloc(sizeof(*connection));
-    if (!connection) {
+    struct handshake *handshake = connection ? malloc(sizeof(*handshake)) : NULL;
+    if (!handshake) {
+        free(connection);
         close(fd);
         return;
     }
-    *connection = (struct connection){.server = server, .handshake_timer.on_due = on_handshake_overdue};
+    *connection = (struct connection){.server = server, .handshake = handshake};
+    *handshake = (struct handshake){.connection = connection, .timer.on_due = on_handshake_overdue};
     list_append(&server->connections, &connection->link);
     if ((connection->stream = stream_new(server->loop, fd, &handler, connection))) {
-        loop_timer_start(server->loop, &connection->handshake_timer, server->options.limits.handshake_ms);
+        loop_timer_start(server->loop, &handshake->timer, server->options.limits.handshake_ms);
         admit_peer(connection);
     }
     connection_review(connection);

@@ -30,6 +30,12 @@ struct rpc_server {
     int64_t next_warning_ms;
 };
 
+struct handshake {
+    struct connection *connection;
+    struct loop_timer timer;
+    struct digest_hex nonce;
+};
+
 /* Lives until its stream has closed and its calls have been answered. */
 struct connection {
     struct rpc_server *server;
@@ -43,15 +49,15 @@ struct connection {
     char *user;
     ProtobufCBinaryData token;
     struct list link;
-    struct list backlog; /* Pieces that follow what the stream has. */
-    struct loop_timer handshake_timer;
-    struct digest_hex nonce;
+    struct list backlog;         /* Pieces that follow what the stream has. */
+    struct handshake *handshake; /* NULL once that is over. */
 };
 
 /* Sends a fatal reply and closes the connection. `tag` may be NULL. */
 void connection_refuse(struct connection *connection, const struct call_tag *tag,
                        Pb__RpcResponseHeader__RpcErrorCode detail, const char *exception_class,
                        const char *format, ...) PRINTF_LIKE(5, 6);
+void connection_end_handshake(struct connection *connection);
 /* Closes the connection once what it has queued is sent. */
 void connection_finish(struct connection *connection);
 /* After a call has ended: resumes, closes or frees the connection, if that was waiting. */

@@ -118,7 +118,7 @@ static void offer(struct connection *connection, struct arena *arena)
         connection->phase = PHASE_CONTEXT;
         return;
     }
-    const char *challenge = digest_challenge(&connection->nonce, arena);
+    const char *challenge = digest_challenge(&connection->handshake->nonce, arena);
     if (!challenge) {
         connection_finish(connection);
         return;
@@ -146,7 +146,7 @@ static void check_token(struct connection *connection, const struct call_tag *ta
     struct digest_response response;
     struct error err = {.text = "the token is not valid"};
     uint8_t password[TOKEN_PASSWORD_BYTES];
-    if (digest_read_response(bytes, &connection->nonce, arena, &response, &err) < 0 ||
+    if (digest_read_response(bytes, &connection->handshake->nonce, arena, &response, &err) < 0 ||
         options->token_password(options->context, response.identifier, password, &err) < 0) {
         CONNECTION_UNAUTHORIZED(connection, tag, EXCEPTION_INVALID_TOKEN, "%s", err.text);
         return;
@@ -218,7 +218,7 @@ static void take_context(struct connection *connection, const struct call_tag *t
         return;
     }
     connection->phase = PHASE_CALLS;
-    loop_timer_cancel(connection->server->loop, &connection->handshake_timer);
+    connection_end_handshake(connection);
 }
 
 void admit_step(struct connection *connection, const struct call_tag *tag, struct cursor *content)

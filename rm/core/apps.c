@@ -65,7 +65,7 @@ static void run_free(struct core *core, struct run *run)
         node_check_departure(core, node_at(core, serial));
     }
     visits_fini(&run->visits);
-    table_fini(&run->containers);
+    roster_fini(&run->containers);
     exits_clear(&run->exits);
     exits_clear(&run->sent_exits);
     buf_fini(&run->sent_grants);

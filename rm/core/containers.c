@@ -10,24 +10,12 @@ enum { EXIT_DIAGNOSTICS_MAX_BYTES = 16384, KIB = 1024, SHORT_LIST = 64 };
 
 _Static_assert(USAGE_PROC <= 3, "a container has two bits for its source");
 
-static uint64_t number_hash(int32_t attempt, int64_t number)
-{
-    return hash_more((uint32_t)attempt, (uint64_t)number);
-}
-
-static bool has_id(const void *item, const void *key)
-{
-    const struct container *container = item;
-    const struct container_id *id = key;
-    return container->number == id->number && container->attempt == id->attempt.number;
-}
-
 struct container *container_find(const struct core *core, struct container_id id)
 {
     const struct app *app = app_find(core, id.attempt.app);
     if (!app || !app->run)
         return NULL;
-    return table_find(&app->run->containers, number_hash(id.attempt.number, id.number), has_id, &id);
+    return roster_find(&app->run->containers, id.attempt.number, id.number);
 }
 
 /* A node's short list is mostly in the cache after the first search, while the tables take several misses for
@@ -39,8 +27,8 @@ struct container *container_on(const struct core *core, const struct node *node,
     struct node_view view = scheduler_node_view(node->sched);
     if (view.container_count <= SHORT_LIST && id.attempt.app.cluster_ms == core->started.wall_ms) {
         LIST_EACH(container, view.containers, struct container, sched.on_node) {
-            if (container->app_number == id.attempt.app.number && has_id(container, &id) &&
-                container->is_of_this_cluster)
+            if (container->number == id.number && container->app_number == id.attempt.app.number &&
+                container->attempt == id.attempt.number && container->is_of_this_cluster)
                 return container->state != CONTAINER_GRANTED ? container : NULL;
         }
         return NULL;
@@ -110,8 +98,7 @@ void container_granted(struct core *core, struct container *container)
     container->app_number = app->id.number;
     container->is_of_this_cluster = app->id.cluster_ms == core->started.wall_ms;
     set_since(core, container);
-    if (!note_visit(run, container_node(container)) ||
-        table_add(&run->containers, number_hash(container->attempt, container->number), container) < 0) {
+    if (!note_visit(run, container_node(container)) || roster_add(&run->containers, container) < 0) {
         scheduler_want_again(core->scheduler, &container->sched);
         scheduler_release(core->scheduler, &container->sched);
         return;
@@ -217,7 +204,7 @@ static void finish(struct core *core, struct container *container, int32_t exit_
     count_containers(core, -1);
     if (container->state != CONTAINER_RUNNING)
         list_remove(&container->link);
-    table_remove(&run->containers, number_hash(container->attempt, container->number), container);
+    roster_remove(&run->containers, container);
     struct node *node = container_node(container);
     scheduler_release(core->scheduler, &container->sched);
     if (node->is_leaving)
@@ -282,7 +269,7 @@ static void stop_urgently(struct core *core, const struct app *app, bool spare_r
     if (!started)
         return;
     size_t count = 0;
-    TABLE_EACH(container, &app->run->containers, struct container) {
+    ROSTER_EACH(container, &app->run->containers) {
         if (!is_spared(container, spare_running_tasks) && container->state != CONTAINER_GRANTED &&
             node_is_active(container_node(container)))
             started[count++] = container;
@@ -299,12 +286,9 @@ static void stop_urgently(struct core *core, const struct app *app, bool spare_r
 void containers_abort_all(struct core *core, struct app *app, bool spare_running_tasks)
 {
     stop_urgently(core, app, spare_running_tasks);
-    struct container *container;
-    for (size_t cursor = 0; (container = table_next(&app->run->containers, &cursor));) {
-        if (is_spared(container, spare_running_tasks))
-            continue;
-        container_abort(core, container,
-                        app->finish_ms ? "Its application has ended" : "Its attempt has ended");
-        cursor--; /* The removal may have moved a later one into its slot. */
+    ROSTER_EACH(container, &app->run->containers) {
+        if (!is_spared(container, spare_running_tasks))
+            container_abort(core, container,
+                            app->finish_ms ? "Its application has ended" : "Its attempt has ended");
     }
 }

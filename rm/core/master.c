@@ -79,7 +79,7 @@ static void add_kept_containers(struct core *core, struct call *call, const stru
         return;
     /* An AM that registers again may have lost the tokens with the first reply. */
     visits_forget_tokens(&app->run->visits);
-    TABLE_EACH(container, &app->run->containers, struct container) {
+    ROSTER_EACH(container, &app->run->containers) {
         if (container->attempt == app->attempt_count)
             continue;
         struct grant grant = container_as_grant(core, container);

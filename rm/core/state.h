@@ -11,6 +11,7 @@
 #include "proto/usage.h"
 #include "rm/core.h"
 #include "rm/core/aggregation.h"
+#include "rm/core/roster.h"
 #include "rm/core/visits.h"
 #include "rm/world/topology.h"
 #include "scheduler/scheduler.h"
@@ -74,6 +75,7 @@ struct container {
     struct sched_container sched;
     int64_t number;
     int32_t attempt, app_number;
+    struct container *next_in_roster;
     int64_t since_ms : 56; /* When it was granted, and later when it was delivered. */
     unsigned state : 2, usage_source : 2;
     bool is_of_this_cluster : 1; /* Its application's id has this ResourceManager's start in it. */
@@ -155,7 +157,7 @@ struct run {
 
     struct visits visits;
     int32_t visits_attempt, visits_key_id; /* Of the NM tokens that those note. */
-    struct table containers;
+    struct roster containers;
     struct resource allocated; /* Since accrued_until_ms. */
     struct list undelivered;
     struct buf exits; /* Of struct exit, for the next reply. */

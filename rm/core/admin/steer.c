@@ -52,7 +52,7 @@ static bool may_use_its_labels(const struct core *core, struct call *call, const
     struct sched_partition *partition;
     bool may = (!app->label || partition_from_wire(core, call, target, app->label, &partition)) &&
                (!app->am_label || partition_from_wire(core, call, target, app->am_label, &partition));
-    TABLE_EACH(container, &app->run->containers, struct container) {
+    ROSTER_EACH(container, &app->run->containers) {
         partition = node_partition(core, container_node(container));
         if (may && partition && scheduler_partition_view(partition).is_exclusive)
             may = partition_from_wire(core, call, target, scheduler_partition_view(partition).label,

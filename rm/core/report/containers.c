@@ -67,7 +67,7 @@ void on_list_containers(struct core *core, struct call *call, const void *reques
     if (!app || !access_require(core, call, app, APP_VIEW) || !app->run || id.number != app->attempt_count ||
         !PB_RESERVE(call->arena, reply, containers, app->run->containers.count))
         return;
-    TABLE_EACH(container, &app->run->containers, struct container)
+    ROSTER_EACH(container, &app->run->containers)
         PB_APPEND(reply, containers, report_container(core, call->arena, container));
     if (!call->arena->failed)
         qsort(reply->containers, reply->n_containers, sizeof(*reply->containers), compare_reports);
@@ -105,13 +105,13 @@ static Pb__ContainerRecord *report_record(const struct core *core, struct arena 
 
 void on_usage(struct core *core, struct call *call, const void *request, void *response)
 {
-    static const struct table no_containers;
+    static const struct roster no_containers;
     Pb__GetUsageResponse *reply = response;
     const struct app *app =
         app_require(core, call, app_id_from_wire(((const Pb__GetUsageRequest *)request)->application_id));
     if (!app || !access_require(core, call, app, APP_VIEW))
         return;
-    const struct table *live = app->run ? &app->run->containers : &no_containers;
+    const struct roster *live = app->run ? &app->run->containers : &no_containers;
     size_t count = live->count;
     LIST_EACH(record, &app->history, struct finished_container, in_app)
         count++;
@@ -119,7 +119,7 @@ void on_usage(struct core *core, struct call *call, const void *request, void *r
         return;
     LIST_EACH(record, &app->history, struct finished_container, in_app)
         PB_APPEND(reply, containers, report_record(core, call->arena, record, NULL));
-    TABLE_EACH(container, live, struct container) {
+    ROSTER_EACH(container, live) {
         struct finished_container record = container_describe(core, container);
         if (container->state != CONTAINER_GRANTED)
             PB_APPEND(reply, containers, report_record(core, call->arena, &record, container));

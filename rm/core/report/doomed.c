@@ -24,7 +24,7 @@ Pb__PreemptionMessage *report_doomed(const struct core *core, struct arena *aren
     if (doomed == 0 || !PB_RESERVE(arena, &contract, container, doomed))
         return NULL;
     int64_t memory_mb = 0;
-    TABLE_EACH(container, &app->run->containers, struct container) {
+    ROSTER_EACH(container, &app->run->containers) {
         if (!container->sched.is_doomed || container->state == CONTAINER_GRANTED)
             continue;
         Pb__PreemptionContainer entry = PB__PREEMPTION_CONTAINER__INIT;
