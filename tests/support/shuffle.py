@@ -1,16 +1,20 @@
 """Map outputs as MapReduce writes them, and a fetcher that shows a reply's every byte."""
 
 import base64
+import contextlib
+import dataclasses
 import hmac
 import os
+import re
 import socket
 import struct
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from tests.support import stock
 from tests.support.cluster import TIMEOUT_S
 from tests.support.node import Node, context
 from tests.support.wire import pb
@@ -153,8 +157,26 @@ class Job:
 
 def start_job(node: Node, app: int) -> Job:
     """Runs a container that gives the node a new key for that application."""
-    container, key = node.new_id(app), os.urandom(20)
+    container, key = node.new_id(app), os.urandom(10).hex().encode()
     launch = context("true", service_data=[service_data(key)])
     response = node.request_start(launch, node.container_token(container), node.nm_token(app))
     assert not response.failed_requests and node.wait(container).exit_status == 0, response
     return Job((node.address[0], port_of(response)), node.app_dir(container), key)
+
+
+@contextlib.contextmanager
+def stock_twin(
+    job: Job, directory: Path, settings: stock.Settings, jvm_flags: Sequence[str]
+) -> Iterator[tuple[Job, int]]:
+    """Stock's handler alone, serving the same files under the same key; and its pid.
+
+    It listens on every interface: see network.py.
+    """
+    site = {"test.app-dir": job.app_dir, "test.key": job.key.decode(), "mapreduce.shuffle.port": 0}
+    stock.write_site(directory / "conf" / "mapred-site.xml", {**site, **settings})
+    source = Path(__file__).with_name("StockShuffle.java")
+    with stock.daemon(
+        source, directory, ready_lines=["is ready"], jvm_flags=jvm_flags, version=stock.RELEASE
+    ) as daemon:
+        (port,) = re.findall(r"Port (\d+) is ready", daemon.log.read_text())
+        yield dataclasses.replace(job, address=("127.0.0.1", int(port))), daemon.pid
