@@ -69,8 +69,13 @@ static void count_admitted(struct scheduler *s, struct sched_app *app, int times
     EACH_QUEUE_UP(queue, app->user->queue)
         queue->admitted_count += times;
     app->admission = times > 0 ? APP_ADMITTED : APP_STARTING;
+    app->user->admitted_count += times;
     EACH_SEAT_OF(seat, app->seats)
         seat_refresh(s, seat);
+    /* With the first or the last, the user starts or stops counting in the other partitions too. */
+    if (app->user->admitted_count == (times > 0) && app->user->seats->next)
+        EACH_SEAT_OF(seat, app->user->seats)
+            seat_refresh(s, seat);
 }
 
 static void wait_for_am_share(struct scheduler *s, struct sched_app *app)

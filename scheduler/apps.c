@@ -64,8 +64,10 @@ static struct leaf_user *user_get(struct sched_queue *queue, struct owner *owner
 
 static void app_free(struct sched_app *app)
 {
-    EACH_SEAT_OF(seat, app->seats)
+    EACH_SEAT_OF(seat, app->seats) {
         seat->partition->app_seat_count--;
+        list_remove(&as_app(seat)->in_ranked);
+    }
     TABLE_EACH(request, &app->requests, struct request)
         table_fini(&request->preferences);
     table_fini(&app->requests);
@@ -177,11 +179,13 @@ void scheduler_app_prioritize(struct scheduler *s, struct sched_app *app, int32_
 /* Less use may lift a maximum anywhere above. */
 static void leave_parent(struct scheduler *s, struct seat *seat)
 {
+    requests_wake_parked(s, seat->partition, PARKED_CROWDED, NULL, NULL);
     seat_count_above(seat, -1);
+    as_user(seat->parent)->wanting_apps -= as_app(seat)->counts_as_wanting;
+    as_app(seat)->counts_as_wanting = false;
     EACH_SEAT_UP(at, seat)
         at->blocked = 0;
     seat_refresh(s, seat->parent);
-    requests_wake_parked(s, seat->partition, PARKED_CROWDED, NULL, NULL);
 }
 
 int scheduler_app_move(struct scheduler *s, struct sched_app *app, struct sched_queue *queue)
@@ -211,6 +215,8 @@ int scheduler_app_move(struct scheduler *s, struct sched_app *app, struct sched_
     }
     enrol(app, 1);
     admission_join(s, app, admission);
+    EACH_SEAT_OF(seat, app->seats)
+        seat_refresh(s, seat);
     admission_open_gates(s, from->queue, NULL);
     user_free_if_idle(from);
     return 0;

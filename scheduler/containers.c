@@ -70,6 +70,7 @@ struct sched_container *container_grant(struct scheduler *s, struct request *req
     request->containers++;
     list_append(&node->containers, &container->on_node);
     node_take(s, node, request, 1);
+    node->partition->filling = node;
     request_satisfy(s, request, node);
     if (node->partition != request->seat->seat.partition)
         seat_refresh(s, &request->seat->seat);

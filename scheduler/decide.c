@@ -4,9 +4,6 @@
 
 #include "scheduler/model.h"
 
-/* How often the AM shares and the holds are looked at while somebody waits on them. */
-enum { UPKEEP_MS = 1000 };
-
 static bool may_borrow(const struct scheduler *s, const struct request *request)
 {
     return s->lender_count > 0 && request->seat->seat.partition == s->default_partition;
@@ -133,13 +130,7 @@ static void follow_time(struct scheduler *s, int64_t now_ms)
         locality_advance(s, partition, elapsed_ms);
         partition_follow_capacity(s, partition, false);
     }
-    if (s->now_ms < s->upkeep_ms)
-        return;
-    s->upkeep_ms = INT64_MAX;
-    holds_upkeep(s);
-    /* An AM share also grows when other queues use less. */
-    LIST_EACH(leaf, &s->starting_leaves, struct queue_seat, in_starting)
-        leaf_touch(s, leaf, true);
+    upkeep_run(s);
 }
 
 int scheduler_decide(struct scheduler *s, int64_t now_ms, struct plan *plan)
@@ -155,13 +146,9 @@ int scheduler_decide(struct scheduler *s, int64_t now_ms, struct plan *plan)
             rc = grant_all(s, plan);
     }
 
-    bool needs_upkeep = !list_empty(&s->holds) || !list_empty(&s->starting_leaves);
-    EACH_PARTITION(partition, s) {
+    EACH_PARTITION(partition, s)
         partition->clocked_open_nodes = partition->open_nodes;
-        needs_upkeep |= partition->holder_count > 0;
-    }
-    if (needs_upkeep && s->upkeep_ms == INT64_MAX)
-        s->upkeep_ms = s->now_ms + UPKEEP_MS;
+    upkeep_plan(s);
     return rc;
 }
 

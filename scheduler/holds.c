@@ -58,6 +58,7 @@ void hold_drop(struct scheduler *s, struct hold *hold)
     list_remove(&hold->in_request);
     list_remove(&hold->in_all);
     list_remove(&hold->in_ready);
+    list_remove(&hold->in_claims);
     pool_put(&s->hold_pool, hold);
     node->hold = NULL;
     node_offer(s, node, true);
@@ -196,18 +197,14 @@ struct hold *holds_next_ready(struct scheduler *s)
     return NULL;
 }
 
-void holds_upkeep(struct scheduler *s)
+void hold_upkeep(struct scheduler *s, struct hold *hold)
 {
-    LIST_EACH(hold, &s->holds, struct hold, in_all) {
-        struct request *request = hold->request;
-        bool is_stale = s->now_ms - hold->progress_ms >= STALE_AFTER_MS;
-        if (hold->claimed > 0)
-            continue;
-        if (is_stale)
-            request->no_holds_until_ms = s->now_ms + REST_AFTER_STALE_MS;
-        if (is_stale || !could_ever_fit(request, hold->node) || user_is_at_limit(s, user_of(request->seat)))
-            hold_drop(s, hold);
-    }
-    EACH_PARTITION(partition, s)
-        requests_wake_parked(s, partition, PARKED_HOLDING, NULL, NULL);
+    struct request *request = hold->request;
+    bool is_stale = s->now_ms - hold->progress_ms >= STALE_AFTER_MS;
+    if (hold->claimed > 0)
+        return;
+    if (is_stale)
+        request->no_holds_until_ms = s->now_ms + REST_AFTER_STALE_MS;
+    if (is_stale || !could_ever_fit(request, hold->node) || user_is_at_limit(s, user_of(request->seat)))
+        hold_drop(s, hold);
 }

@@ -57,8 +57,9 @@ struct queue_seat {
     struct resource active_allocated;
     int64_t active_weight;
     int32_t active_users;
-    struct resource fair_share;
-    uint64_t children_shared_epoch;
+    uint64_t guarantee_share; /* The dominant share that its guarantee is of the partition's basis. */
+    struct resource fair_share, level; /* The second is what its children get for each unit of weight. */
+    uint64_t shared_epoch;
     struct hunger hunger;
 };
 
@@ -79,6 +80,7 @@ struct app_seat {
     struct sched_app *app;
     struct list wanting; /* Of request.in_wanting. */
     bool counts_as_wanting;
+    struct list in_ranked; /* In its partition's `ranked` or `stale`, if its rank may depend on the basis. */
     struct hunger hunger;
     uint64_t fruitless_round; /* The last in which nothing could be preempted for it. */
 };
@@ -113,7 +115,7 @@ struct leaf_user {
     struct sched_queue *queue;
     struct seat *seats;
     struct list apps, in_queue;
-    int32_t app_count;
+    int32_t app_count, admitted_count;
     int64_t weight;
 };
 
@@ -216,6 +218,7 @@ struct hold {
     /* With preemption: the containers that it is to get here, and when the doomed ones are ended. */
     int32_t claimed;
     int64_t kill_ms;
+    struct list in_claims;
 };
 
 struct sched_node {
@@ -235,11 +238,17 @@ struct sched_node {
     struct resource capacity;
 };
 
+/* The shares that a round of preemption may still doom, or keep doomed. */
+struct round_budget {
+    uint64_t in_all, between_queues;
+};
+
 struct sched_partition {
     size_set no_room;
     struct queue_seat *root;
     struct room_index room, capacities;
-    struct list nodes; /* In the order in which preemption looks at them next. */
+    struct sched_node *filling; /* The node of the last grant, or NULL. */
+    struct list nodes;          /* In the order in which preemption looks at them next. */
     struct list parked[PARKING_COUNT];
     int32_t node_count, paused_count, hold_count, holder_count, app_seat_count;
     bool is_exclusive;
@@ -249,6 +258,7 @@ struct sched_partition {
     int64_t basis_ms;
     bool has_changed;
     struct quota *quotas;
+    struct list ranked, stale; /* Of app_seat.in_ranked: ranked on this basis, and on an earlier one. */
 
     /* A stock scheduler gets one chance to place a request with each heartbeat of a node that has room. This
      * clock counts those chances: it advances by the number of open nodes each millisecond. */
@@ -256,9 +266,15 @@ struct sched_partition {
     int32_t open_nodes, clocked_open_nodes;
     struct deadlines delays;
 
-    uint64_t round_budget; /* The share that this round of preemption may still doom. */
+    struct round_budget round_budget;
+    size_t round_position; /* How many queues, and then lists of parked requests, this round has served. */
     struct list in_scheduler;
     char label[];
+};
+
+/* Sibling queues that have the same terms in one resource. */
+struct sharer {
+    int64_t weight, minimum, maximum, count;
 };
 
 struct scheduler {
@@ -280,10 +296,15 @@ struct scheduler {
     struct list ready_holds,
         limited_holds; /* Of hold.in_ready: with room; and with room, but stopped by a limit. */
     int64_t upkeep_ms;
-    uint64_t share_epoch; /* Changes whenever a fair share may have. */
+    struct list unkept_holds, unkept_leaves; /* Taken from `holds` and `starting_leaves`, to await upkeep. */
+    uint64_t share_epoch;                    /* Changes whenever a fair share may have. */
     uint64_t round;
     int64_t round_ms, next_round_ms;
     bool round_is_open;
+    /* Of hold.in_claims: to be worked out again in this round; with victims to end now; and the rest. */
+    struct list unreviewed_claims, due_claims, claims;
+    int64_t effort;         /* What this slice of the round has cost, counted in looks at a container. */
+    struct sharer *sharers; /* Scratch for fair_share.c, with room for every queue. */
 
     struct pool containers, requests, preferences, nodes, levels, hold_pool;
     struct sizes sizes, am_sizes;
@@ -294,6 +315,20 @@ struct scheduler {
 #define EACH_QUEUE_UP(at, start)                                                                             \
     for (struct sched_queue *at = (start); (at); (at) = (at)->parent) /* NOLINT */
 #define EACH_PARTITION(at, s) LIST_EACH(at, &(s)->partitions, struct sched_partition, in_scheduler)
+
+/* Moves all of `from` to the end of `to`. */
+static inline void links_move(struct list *to, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    if (!to->next)
+        to->next = to->prev = to;
+    to->prev->next = from->next;
+    from->next->prev = to->prev;
+    from->prev->next = to;
+    to->prev = from->prev;
+    from->next = from->prev = NULL;
+}
 
 static inline struct queue_seat *as_queue(const struct seat *seat)
 {
@@ -372,8 +407,12 @@ struct seat *seat_add(struct seat **first, size_t bytes, enum seat_kind kind,
 void seats_free(struct seat *first);
 /* Brings the seat's rank and wants up to date in its parent's lineup, and so on up to the root. */
 void seat_refresh(struct scheduler *s, struct seat *seat);
-/* Lifts every block in the partition, and ranks everybody again. */
-void seats_refresh_all(struct scheduler *s, struct sched_partition *partition);
+/* Ranks every application and user in the partition again. */
+void seats_refresh_apps(struct scheduler *s, struct sched_partition *partition);
+/* For new quotas: lifts every queue's blocks and ranks it again, and marks the applications' ranks stale. */
+void seats_refresh_queues(struct scheduler *s, struct sched_partition *partition);
+/* Renews as many stale ranks as one step can afford. */
+void seats_refresh_stale(struct scheduler *s, struct sched_partition *partition);
 /* Adds `times` (1 or -1) of the seat's figures to all above it. */
 void seat_count_above(struct seat *seat, int times);
 struct standing seats_standing(struct seat *first);
@@ -485,13 +524,14 @@ bool holds_defend(struct scheduler *s, struct request *request, const struct req
                   const struct sched_node *node);
 /* A hold whose request may be granted on its node now, or NULL. */
 struct hold *holds_next_ready(struct scheduler *s);
-void holds_upkeep(struct scheduler *s);
+/* Gives the hold up if it has become useless. */
+void hold_upkeep(struct scheduler *s, struct hold *hold);
 void seat_claim(struct app_seat *app, const struct resource *size, int32_t more);
 
 /* victims.c */
 struct toll {
     int32_t ams, containers;
-    uint64_t share;
+    uint64_t share, share_of_other_queues;
     uint32_t oldest_serial;
 };
 
@@ -508,6 +548,20 @@ struct victims {
 bool victims_doom(struct scheduler *s, const struct request *request, struct sched_node *node,
                   int32_t claimed, bool marked_only, struct victims *victims);
 void victims_pardon(struct victims *victims);
+
+/* claims.c */
+/* Works the hold's claim out again. False if none is left, and then the hold is gone. */
+bool claim_review(struct scheduler *s, struct hold *hold);
+/* Whether the request may claim one more container. */
+bool claim_is_allowed(struct scheduler *s, const struct request *request);
+/* Holds one more node for the request, and dooms what it may have there. False if none was found. */
+bool claim_node(struct scheduler *s, struct request *request);
+
+/* upkeep.c */
+/* Does one slice of the upkeep, if it is due. */
+void upkeep_run(struct scheduler *s);
+/* Makes the next one due, if anything needs it. */
+void upkeep_plan(struct scheduler *s);
 
 /* preempt.c */
 void preemption_run(struct scheduler *s, struct plan *plan);

@@ -37,16 +37,18 @@ static void withdraw(struct scheduler *s, struct sched_node *node)
 
 void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained)
 {
-    withdraw(s, node);
     if (node->hold && has_gained)
         hold_check(s, node->hold);
-    if (node->is_paused)
+    if (node->is_paused) {
+        withdraw(s, node);
         return;
+    }
     struct resource least = counted(s, &s->options.minimum_allocation), room = node_room(node);
     room_set(&node->partition->room, &s->levels, &node->in_partition, &room);
     room_set(&node->shelf->room, &s->levels, &node->in_shelf, &room);
-    node->is_open = resource_fits(&least, &room);
-    node->partition->open_nodes += node->is_open;
+    bool is_open = resource_fits(&least, &room);
+    node->partition->open_nodes += is_open - node->is_open;
+    node->is_open = is_open;
     if (has_gained)
         wake_for(s, node, &room);
 }
@@ -122,6 +124,8 @@ static void leave_partition(struct scheduler *s, struct sched_node *node)
     withdraw(s, node);
     room_remove(&node->partition->capacities, &s->levels, &node->by_capacity);
     list_remove(&node->in_round);
+    if (node->partition->filling == node)
+        node->partition->filling = NULL;
     count_node(node, -1);
 }
 

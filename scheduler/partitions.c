@@ -83,19 +83,23 @@ static bool has_drifted(const struct sched_partition *partition)
 void partition_follow_capacity(struct scheduler *s, struct sched_partition *partition, bool at_once)
 {
     if (!at_once &&
-        !(partition->has_changed && (s->now_ms >= partition->basis_ms + LAG_MS || has_drifted(partition))))
+        !(partition->has_changed && (s->now_ms >= partition->basis_ms + LAG_MS || has_drifted(partition)))) {
+        seats_refresh_stale(s, partition);
         return;
+    }
     partition->basis = partition->capacity;
     partition->basis_ms = s->now_ms;
     partition->has_changed = false;
     queue_tree_quotas(s->tree, partition->label, &partition->basis, partition->quotas);
     s->share_epoch++;
-    seats_refresh_all(s, partition);
+    seats_refresh_queues(s, partition);
     requests_wake_parked(s, partition, PARKED_CROWDED, NULL, NULL);
 }
 
 int64_t partition_next_decision_ms(const struct scheduler *s, const struct sched_partition *partition)
 {
+    if (!list_empty(&partition->stale))
+        return s->now_ms + 1;
     int64_t at_ms = partition->has_changed ? partition->basis_ms + LAG_MS : INT64_MAX;
     int64_t delay_end = deadlines_next(&partition->delays), open = partition->clocked_open_nodes;
     if (delay_end != INT64_MAX && open > 0)

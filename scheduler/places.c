@@ -89,9 +89,34 @@ static bool accept_in_shelf(struct room_entry *entry, const void *app)
     return !app_shuns(app, CONTAINER_OF(entry, struct sched_node, in_shelf));
 }
 
+static bool node_takes(const struct sched_node *node, const struct request *request)
+{
+    struct resource room = node_room(node);
+    return !node->is_paused && resource_fits(&request->fit, &room) && !app_shuns(request->app, node);
+}
+
+/* Whether over half of some resource is allocated, and the rest of it is wanted. */
+static bool is_running_out(const struct sched_partition *partition)
+{
+    const struct standing *all = &partition->root->seat.standing;
+    for (int i = 0; i < RESOURCE_MAX; i++) {
+        int64_t left = partition->capacity.amount[i] - all->allocated.amount[i];
+        if (all->allocated.amount[i] > left && all->pending.amount[i] > left)
+            return true;
+    }
+    return false;
+}
+
+/* Containers spread while there is room to spare. When all of it is going to be used, spreading gains nothing
+ * and leaves a useless remainder on every node. So the nodes are then filled one by one, as heartbeats fill
+ * them in YARN, which gives each the mix of shapes that is wanted. */
 struct sched_node *partition_find_node(const struct sched_partition *partition, const struct request *request)
 {
-    struct room_entry *entry = room_find(&partition->room, &request->fit, accept_in_partition, request->app);
+    bool packs = is_running_out(partition);
+    if (packs && partition->filling && node_takes(partition->filling, request))
+        return partition->filling;
+    struct room_entry *entry = (packs ? room_find_tightest : room_find)(&partition->room, &request->fit,
+                                                                        accept_in_partition, request->app);
     return entry ? CONTAINER_OF(entry, struct sched_node, in_partition) : NULL;
 }
 
@@ -114,9 +139,7 @@ struct sched_node *place_find_node(const struct place *place, const struct reque
         return rack_find_node(place, request);
     struct sched_node *best = NULL;
     LIST_EACH(node, &place->members, struct sched_node, on_host) {
-        struct resource room = node_room(node);
-        if (!node->is_paused && node->partition == request->seat->seat.partition &&
-            resource_fits(&request->fit, &room) && !app_shuns(request->app, node) &&
+        if (node->partition == request->seat->seat.partition && node_takes(node, request) &&
             (!best || resource_compare(&node->free, &best->free) > 0))
             best = node;
     }

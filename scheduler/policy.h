@@ -53,6 +53,8 @@ struct policy {
      * at least once a round for those that are first in their queues. */
     bool (*is_starved)(struct scheduler *s, struct app_seat *app);
     bool (*may_trade)(struct scheduler *s, const struct trade *trade);
+    /* NULL: no limit. */
+    struct round_budget (*round_budget)(const struct scheduler *s, const struct sched_partition *partition);
 };
 
 extern const struct policy policy_drf, policy_fifo, policy_capacity, policy_fair;

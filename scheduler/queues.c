@@ -75,6 +75,7 @@ void queues_free(struct scheduler *s)
         queue_free(s, s->queues[i]);
     }
     free(s->queues);
+    free(s->sharers);
     table_fini(&s->queues_by_path);
 }
 
@@ -116,8 +117,12 @@ static int match_queues(struct scheduler *s, const struct queue_tree *tree, stru
 }
 
 /* The arrays only grow, so a failure leaves them usable with the old tree. */
-static int reserve_quotas(struct scheduler *s, size_t count)
+static int reserve_arrays(struct scheduler *s, size_t count)
 {
+    struct sharer *sharers = reallocarray(s->sharers, MAX(count, s->queue_count), sizeof(*sharers));
+    if (!sharers)
+        return -ENOMEM;
+    s->sharers = sharers;
     EACH_PARTITION(partition, s) {
         struct quota *quotas = reallocarray(partition->quotas, MAX(count, s->queue_count), sizeof(*quotas));
         if (!quotas)
@@ -139,13 +144,20 @@ static void take_tree(struct scheduler *s, const struct queue_tree *tree, struct
     free(s->queues);
     s->queues = queues;
     s->queue_count = tree->queue_count;
-    s->tree = tree;
 
-    for (size_t i = 0; i < s->queue_count; i++)
+    /* A queue that comes or goes changes quotas, and nothing else about the others. */
+    bool is_new = tree != s->tree;
+    s->tree = tree;
+    for (size_t i = 0; is_new && i < s->queue_count; i++)
         LIST_EACH(user, &queues[i]->users_by_age, struct leaf_user, in_queue)
             user_read_weight(user);
-    EACH_PARTITION(partition, s)
+    EACH_PARTITION(partition, s) {
+        if (is_new)
+            seats_refresh_apps(s, partition);
         partition_follow_capacity(s, partition, true);
+    }
+    if (!is_new)
+        return;
     for (size_t i = 0; i < s->queue_count; i++)
         admission_open_gates(s, queues[i], NULL);
     TABLE_EACH(owner, &s->owners, struct owner)
@@ -160,7 +172,7 @@ int scheduler_configure(struct scheduler *s, const struct queue_tree *tree)
     if (!queues)
         return -ENOMEM;
     int rc = match_queues(s, tree, queues);
-    if (rc == 0 && (rc = reserve_quotas(s, tree->queue_count)) == 0) {
+    if (rc == 0 && (rc = reserve_arrays(s, tree->queue_count)) == 0) {
         take_tree(s, tree, queues);
         return 0;
     }

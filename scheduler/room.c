@@ -85,11 +85,12 @@ bool room_is_alone(const struct room_entry *entry)
     return entry->level->count == 1;
 }
 
-static struct room_entry *find_below(const struct treap *node, const struct resource *size,
+/* `side` is 1 to start from the most room, and 0 from the least. */
+static struct room_entry *find_below(const struct treap *node, int side, const struct resource *size,
                                      room_accept_fn *accept, const void *context)
 {
-    for (; node && resource_fits(size, &level_of(node)->most); node = node->child[0]) {
-        struct room_entry *found = find_below(node->child[1], size, accept, context);
+    for (; node && resource_fits(size, &level_of(node)->most); node = node->child[!side]) {
+        struct room_entry *found = find_below(node->child[side], side, size, accept, context);
         if (found)
             return found;
         if (!resource_fits(size, &level_of(node)->room))
@@ -105,7 +106,13 @@ static struct room_entry *find_below(const struct treap *node, const struct reso
 struct room_entry *room_find(const struct room_index *index, const struct resource *size,
                              room_accept_fn *accept, const void *context)
 {
-    return find_below(index->root, size, accept, context);
+    return find_below(index->root, 1, size, accept, context);
+}
+
+struct room_entry *room_find_tightest(const struct room_index *index, const struct resource *size,
+                                      room_accept_fn *accept, const void *context)
+{
+    return find_below(index->root, 0, size, accept, context);
 }
 
 struct resource room_most(const struct room_index *index)

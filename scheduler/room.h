@@ -34,6 +34,9 @@ typedef bool room_accept_fn(struct room_entry *entry, const void *context);
  * time on its level; so containers spread over the nodes. `accept` may be NULL. */
 struct room_entry *room_find(const struct room_index *index, const struct resource *size,
                              room_accept_fn *accept, const void *context);
+/* Likewise, but the one with the least. */
+struct room_entry *room_find_tightest(const struct room_index *index, const struct resource *size,
+                                      room_accept_fn *accept, const void *context);
 /* For each resource, the most that any entry has. */
 struct resource room_most(const struct room_index *index);
 /* Whether no other entry has the same room. */

@@ -4,6 +4,8 @@
 /* A resource is hardly needed if its share is under this fraction of the dominant one. */
 enum { BLIND_PARTS = 4 };
 
+enum { STALE_RANKS_PER_STEP = 128 };
+
 struct seat *seat_in(struct seat *first, const struct sched_partition *partition)
 {
     while (first && first->partition != partition)
@@ -100,18 +102,22 @@ static unsigned blind_resources(const struct scheduler *s, const struct queue_se
 static void refresh_app(struct scheduler *s, struct app_seat *app)
 {
     bool is_admitted = app->app->admission == APP_ADMITTED;
-    bool is_wanting = is_admitted && !list_empty(&app->wanting);
+    bool is_wanting = !list_empty(&app->wanting);
     user_of(app)->wanting_apps += is_wanting - app->counts_as_wanting;
     app->counts_as_wanting = is_wanting;
     size_set wants = is_admitted ? lineup_wants(&app->seat.lineup) : 0;
     lineup_update(&app->seat.parent->lineup, &app->seat.bidder, wants ? s->policy->rank_app(s, app) : 0,
                   app->app->serial, wants);
+    if (wants && app->seat.standing.containers > 0 && !list_linked(&app->in_ranked) &&
+        leaf_of(app)->queue->spec->ordering == ORDER_DRF)
+        list_append(&app->seat.partition->ranked, &app->in_ranked);
 }
 
+/* As in YARN, the asks of an application that is held back count too, if its user runs another. */
 static void count_activity(struct user_seat *user)
 {
     struct queue_seat *leaf = as_queue(user->seat.parent);
-    bool is_active = user->wanting_apps > 0;
+    bool is_active = user->wanting_apps > 0 && user->user->admitted_count > 0;
     int64_t weight = is_active ? MAX(user->user->weight, 1) : 0;
     leaf->active_users += is_active - (user->counted_weight > 0);
     leaf->active_weight += weight - user->counted_weight;
@@ -176,15 +182,29 @@ static void refresh_users(struct scheduler *s, const struct sched_queue *queue,
     }
 }
 
-void seats_refresh_all(struct scheduler *s, struct sched_partition *partition)
+void seats_refresh_apps(struct scheduler *s, struct sched_partition *partition)
+{
+    for (size_t i = 0; i < s->queue_count; i++)
+        refresh_users(s, s->queues[i], partition);
+}
+
+void seats_refresh_queues(struct scheduler *s, struct sched_partition *partition)
 {
     for (size_t i = s->queue_count; i-- > 0;) {
         struct queue_seat *queue = as_queue(seat_in(s->queues[i]->seats, partition));
-        refresh_users(s, s->queues[i], partition);
+        queue->guarantee_share = share_of(s, partition, &quota_of(queue)->guarantee_milli, 0).dominant;
         queue->seat.blocked = 0;
         refresh_queue(s, queue);
         leaf_touch(s, queue, true);
     }
+    links_move(&partition->stale, &partition->ranked);
+    seats_refresh_stale(s, partition);
+}
+
+void seats_refresh_stale(struct scheduler *s, struct sched_partition *partition)
+{
+    for (int i = 0; i < STALE_RANKS_PER_STEP && !list_empty(&partition->stale); i++)
+        seat_refresh(s, &LIST_POP_ITEM(&partition->stale, struct app_seat, in_ranked)->seat);
 }
 
 /* A user's place is that of their first application, which may not want these sizes. So later users are

@@ -2,6 +2,9 @@
  * only when nothing else is left. */
 #include "scheduler/policy.h"
 
+/* Weighing a candidate costs about this many looks at a container. */
+enum { CANDIDATE_EFFORT = 4 };
+
 struct hunt {
     struct scheduler *s;
     const struct request *request;
@@ -86,9 +89,11 @@ static struct sched_container *next_victim(struct hunt *hunt)
 {
     struct sched_container *best = NULL;
     rank_t best_rank = 0;
+    hunt->s->effort += hunt->node->container_count;
     LIST_EACH(container, &hunt->node->containers, struct sched_container, on_node) {
         if (!is_candidate(hunt, container))
             continue;
+        hunt->s->effort += CANDIDATE_EFFORT;
         doom(hunt, container, true);
         bool ends_hunt = is_enough(hunt);
         doom(hunt, container, false);
@@ -124,7 +129,10 @@ static void spare_the_needless(struct hunt *hunt, struct victims *victims)
         doom(hunt, container, true);
         victims->list[toll.containers++] = container;
         toll.ams += container->request->key.am;
-        toll.share += worth(hunt, container);
+        uint64_t share = worth(hunt, container);
+        toll.share += share;
+        if (leaf_of(container_seat(container)) != leaf_of(hunt->request->seat))
+            toll.share_of_other_queues += share;
         toll.oldest_serial = MIN(toll.oldest_serial, container->serial);
     }
     victims->toll = toll;

@@ -53,6 +53,7 @@ static void read_preemption(const struct reader *r)
         .interval_ms = clamp(key_long(r, PREEMPTION "monitoring_interval", 3000), 1, LONGEST_MS),
         .warning_ms = clamp(key_long(r, PREEMPTION "max_wait_before_kill", 15000), 0, LONGEST_MS),
         .per_round = key_fraction(r, PREEMPTION "total_preemption_per_round", MILLION / 10),
+        .natural_termination = key_fraction(r, PREEMPTION "natural_termination_factor", MILLION / 5),
         .ignored_over_capacity =
             MAX(0, key_millionths(r, PREEMPTION "max_ignored_over_capacity", MILLION / 10)),
         .within_threshold = key_fraction(r, WITHIN "minimum-threshold", MILLION / 2),

@@ -56,8 +56,8 @@ static void read_site_keys(const struct reader *r)
         .warning_ms = clamp(key_int(r, FAIR "waitTimeBeforeKill", 15000), 0, LONGEST_MS),
         .utilization_threshold = clamp(
             key_millionths(r, FAIR "preemption.cluster-utilization-threshold", MILLION * 8 / 10), 0, MILLION),
-        .spares_ams = !key_bool(r, FAIR "am.preemption", true),
     };
+    tree->detail->fair_defaults->preempts_ams = key_bool(r, FAIR "am.preemption", true);
     tree->detail->fair_defaults->size_based_weight = key_bool(r, FAIR "sizebasedweight", false);
     tree->idle_queue_ms = IDLE_QUEUE_MS;
 }

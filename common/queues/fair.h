@@ -36,7 +36,7 @@ struct fair_defaults {
     int64_t max_running_apps, am_share;
     int64_t min_share_timeout_ms, fair_share_timeout_ms, fair_share_threshold;
     enum ordering ordering;
-    bool has_maximum, size_based_weight;
+    bool has_maximum, size_based_weight, preempts_ams;
 };
 
 /* ---- fair.c: the file as a whole ---- */

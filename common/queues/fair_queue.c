@@ -205,4 +205,8 @@ void fair_settle_queue(const struct reader *r, struct queue_spec *queue)
         share->am_share = defaults->am_share;
     settle_ordering(r, queue);
     settle_preemption(defaults, queue);
+    /* As in stock, a queue does not inherit this from its parent. */
+    if (queue->parent && !queue->is_parent && !queue->first_child)
+        queue->spares_ams =
+            !key_bool(r, key_printf(FAIR "am.preemption.%s", queue->path).text, defaults->preempts_ams);
 }

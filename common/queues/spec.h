@@ -53,6 +53,7 @@ struct queue_spec {
     int64_t max_running_apps; /* max-parallel-apps or maxRunningApps; or NO_LIMIT. */
 
     bool is_preemptable;
+    bool spares_ams;                                     /* Fair. */
     bool preempts_within;                                /* Capacity. */
     int64_t min_share_timeout_ms, fair_share_timeout_ms; /* Fair; NO_LIMIT means never. */
     int64_t fair_share_threshold;
@@ -82,12 +83,12 @@ struct preemption_spec {
     bool is_enabled; /* False under observe_only, too. */
     int64_t interval_ms, warning_ms;
     /* Capacity. */
-    int64_t per_round, ignored_over_capacity;   /* Fractions of the cluster, and of a guarantee. */
+    int64_t per_round, ignored_over_capacity; /* Fractions of the cluster, and of a guarantee. */
+    int64_t natural_termination; /* The fraction of what is owed to queues that is doomed at one time. */
     int64_t within_threshold, within_per_round; /* Fractions of a queue's guarantee. */
     bool within_priority_first;
     /* Fair. */
     int64_t utilization_threshold;
-    bool spares_ams;
 };
 
 struct queue_tree {

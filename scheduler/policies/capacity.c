@@ -4,11 +4,6 @@
 
 enum { RATIO_BITS = 30, PRIORITY_SHIFT = 40, PRIORITY_RANGE = 1 << 19 };
 
-static uint64_t guarantee_share(const struct scheduler *s, const struct queue_seat *queue)
-{
-    return share_of(s, queue->seat.partition, &quota_of(queue)->guarantee_milli, 0).dominant;
-}
-
 static rank_t rank_queue(const struct scheduler *s, const struct queue_seat *queue)
 {
     const struct sched_partition *partition = queue->seat.partition;
@@ -16,7 +11,7 @@ static rank_t rank_queue(const struct scheduler *s, const struct queue_seat *que
     struct resource charged = s->tree->memory_only ? milli_of(&queue->seat.standing.allocated)
                                                    : milli_charged(&queue->seat.standing);
     uint64_t used = share_of(s, partition, &charged, queue->seat.blind).dominant,
-             guarantee = guarantee_share(s, queue);
+             guarantee = queue->guarantee_share;
     /* Queues without a guarantee come last, by their use of the whole. */
     uint64_t base =
         guarantee ? MAX(guarantee, dominant_of(s, partition, &s->options.minimum_allocation)) : SHARE_WHOLE;
@@ -174,7 +169,7 @@ static bool is_starved(struct scheduler *s, struct app_seat *app)
     const struct queue_seat *leaf = leaf_of(app);
     struct resource projected = seat_projected(&leaf->seat);
     return leaf->queue->spec->preempts_within ||
-           dominant_of(s, leaf->seat.partition, &projected) < guarantee_share(s, leaf);
+           dominant_of(s, leaf->seat.partition, &projected) < leaf->guarantee_share;
 }
 
 static const struct seat *common_ancestor(const struct seat *a, const struct seat *b)
@@ -191,21 +186,21 @@ static const struct seat *common_ancestor(const struct seat *a, const struct sea
 static bool may_trade_between_queues(const struct scheduler *s, const struct trade *trade)
 {
     const struct queue_seat *from = leaf_of(trade->victim), *to = leaf_of(trade->claimant);
-    int64_t tolerated = scale((int64_t)guarantee_share(s, from),
-                              MILLION + s->tree->preemption.ignored_over_capacity, MILLION);
-    if (!from->queue->spec->is_preemptable ||
+    int64_t tolerated =
+        scale((int64_t)from->guarantee_share, MILLION + s->tree->preemption.ignored_over_capacity, MILLION);
+    if (!from->queue->spec->is_preemptable || from->seat.partition->round_budget.between_queues == 0 ||
         dominant_of(s, from->seat.partition, &from->seat.standing.allocated) <= (uint64_t)tolerated)
         return false;
     const struct seat *shared = common_ancestor(&from->seat, &to->seat);
     bool victim_keeps = true, claimant_keeps = true;
     for (const struct seat *at = &from->seat; at != shared; at = at->parent) {
-        uint64_t guarantee = guarantee_share(s, as_queue(at));
+        uint64_t guarantee = as_queue(at)->guarantee_share;
         if (projected_with(s, at, trade->taken, 0) <= guarantee)
             return false;
         victim_keeps &= projected_with(s, at, trade->taken, -1) >= guarantee;
     }
     for (const struct seat *at = &to->seat; at != shared; at = at->parent) {
-        uint64_t guarantee = guarantee_share(s, as_queue(at));
+        uint64_t guarantee = as_queue(at)->guarantee_share;
         if (projected_with(s, at, trade->wanted, -1) >= guarantee)
             return false;
         claimant_keeps &= projected_with(s, at, trade->wanted, 0) <= guarantee;
@@ -218,7 +213,7 @@ static bool may_trade_within_queue(const struct scheduler *s, const struct trade
     const struct preemption_spec *limits = &s->tree->preemption;
     const struct queue_seat *leaf = leaf_of(trade->victim);
     const struct sched_partition *partition = leaf->seat.partition;
-    int64_t guarantee = (int64_t)guarantee_share(s, leaf);
+    int64_t guarantee = (int64_t)leaf->guarantee_share;
     uint64_t doomed = dominant_of(s, partition, &leaf->seat.doomed);
     if (!leaf->queue->spec->preempts_within || trade->takes_am ||
         dominant_of(s, partition, &leaf->seat.standing.allocated) <
@@ -247,13 +242,32 @@ static bool may_trade_within_queue(const struct scheduler *s, const struct trade
 static bool may_trade(struct scheduler *s, const struct trade *trade)
 {
     const struct user_seat *user = user_of(trade->claimant);
-    if (user != user_of(trade->victim)) {
-        struct resource limit = user_limit(s, user).limit;
-        if (projected_with(s, &user->seat, trade->wanted, -1) >= dominant_of(s, user->seat.partition, &limit))
-            return false;
+    if (!(leaf_of(trade->victim) == leaf_of(trade->claimant) ? may_trade_within_queue(s, trade)
+                                                             : may_trade_between_queues(s, trade)))
+        return false;
+    if (user == user_of(trade->victim))
+        return true;
+    struct resource limit = user_limit(s, user).limit;
+    return projected_with(s, &user->seat, trade->wanted, -1) < dominant_of(s, user->seat.partition, &limit);
+}
+
+/* YARN expects most of what is owed to come back as tasks end, and so takes only a part of it at a time. */
+static struct round_budget round_budget(const struct scheduler *s, const struct sched_partition *partition)
+{
+    const struct preemption_spec *spec = &s->tree->preemption;
+    uint64_t most = (uint64_t)MAX(scale(SHARE_WHOLE, spec->per_round, MILLION), 1), owed = 0;
+    bool is_wanted = partition->root->seat.standing.pending_containers > 0;
+    for (size_t i = 0; is_wanted && i < s->queue_count && owed < most; i++) {
+        const struct queue_seat *leaf = as_queue(seat_in(s->queues[i]->seats, partition));
+        if (leaf->seat.standing.pending_containers == 0 || !spec_is_leaf(leaf->queue->spec))
+            continue;
+        uint64_t held = dominant_of(s, partition, &leaf->seat.standing.allocated);
+        if (held < leaf->guarantee_share)
+            owed +=
+                MIN(leaf->guarantee_share - held, dominant_of(s, partition, &leaf->seat.standing.pending));
     }
-    return leaf_of(trade->victim) == leaf_of(trade->claimant) ? may_trade_within_queue(s, trade)
-                                                              : may_trade_between_queues(s, trade);
+    return (struct round_budget){
+        most, (uint64_t)scale((int64_t)MIN(owed, most), spec->natural_termination, MILLION)};
 }
 
 const struct policy policy_capacity = {
@@ -267,4 +281,5 @@ const struct policy policy_capacity = {
     .locality_delay = locality_delay,
     .is_starved = is_starved,
     .may_trade = may_trade,
+    .round_budget = round_budget,
 };

@@ -143,7 +143,7 @@ static bool is_starved(struct scheduler *s, struct app_seat *app)
 static bool may_trade(struct scheduler *s, const struct trade *trade)
 {
     struct queue_seat *leaf = leaf_of(trade->victim);
-    if (!leaf->queue->spec->is_preemptable || (trade->takes_am && s->tree->preemption.spares_ams))
+    if (!leaf->queue->spec->is_preemptable || (trade->takes_am && leaf->queue->spec->spares_ams))
         return false;
     if (leaf != leaf_of(trade->claimant) &&
         measure(s, leaf, seat_projected(&leaf->seat)) <= measure(s, leaf, *fair_share_of(s, leaf)))

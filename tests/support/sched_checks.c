@@ -121,6 +121,14 @@ static void check_nothing_fits(const struct sim *sim, const struct request *requ
 static void check_app(struct sim *sim, const struct sched_app *app)
 {
     struct wait wait = scheduler_wait(sim->s, app);
+    EACH_SEAT_OF(user, app->user->seats) {
+        int32_t wanting = 0;
+        LIST_EACH(sibling, &app->user->apps, struct sched_app, in_user) {
+            const struct seat *seat = seat_in(sibling->seats, user->partition);
+            wanting += seat && seat->standing.pending_containers > 0;
+        }
+        assert_int_equal(wanting, as_user(user)->wanting_apps);
+    }
     if (app->admission == APP_GATED)
         assert_true(wait.used_count >= wait.limit_count && wait.limit_count != NO_LIMIT);
     if (app->admission != APP_ADMITTED)

@@ -10,10 +10,13 @@
 
 #define MONITOR "yarn.resourcemanager.monitor.capacity.preemption."
 #define PREEMPTING                                                                                           \
-    "yarn.resourcemanager.scheduler.monitor.enable=true\n" MONITOR "total_preemption_per_round=1\n"
+    "yarn.resourcemanager.scheduler.monitor.enable=true\n" MONITOR "total_preemption_per_round=1\n" MONITOR  \
+    "natural_termination_factor=1\n"
 #define HALVES                                                                                               \
     PREEMPTING "root.queues=a,b\nroot.a.capacity=50\nroot.b.capacity=50\nroot.a.user-limit-factor=2\nroot."  \
                "b.user-limit-factor=2\n"
+#define FAIR_PREEMPTING "yarn.scheduler.fair.preemption=true\n"
+#define AM_PREEMPTION "yarn.scheduler.fair.am.preemption"
 #define WITHIN PREEMPTING MONITOR "intra-queue-preemption.enabled=true\nroot.queues=a\nroot.a.capacity=100\n"
 
 static struct sim_app *fill(struct sim *sim, const char *queue, const char *user, int gb)
@@ -65,6 +68,62 @@ static void the_doomed_are_pardoned_when_room_appears_or_the_ask_goes(void **sta
     sim_advance(sim, 60000);
     assert_true(doomed(a) == 0 && a->preempted == 0);
     sim_free(sim);
+}
+
+static void only_a_part_of_what_is_owed_is_doomed_at_a_time(void **state UNUSED)
+{
+    struct sim *sim = sim_new(HALVES MONITOR "natural_termination_factor=0.2", NULL);
+    sim_nodes(sim, 10, 10, 10);
+    struct sim_app *a = fill(sim, "root.a", "ann", 1), *b = fill(sim, "root.b", "bob", 1);
+    sim_advance(sim, 14000);
+    assert_true(doomed(a) == 10 && a->preempted == 0);
+    sim_advance(sim, 7000);
+    assert_true(a->preempted == 10 && doomed(a) == 8);
+    sim_advance(sim, 600000);
+    assert_in_range(a->held, 54, 55); /* Within max_ignored_over_capacity, it stops. */
+    assert_int_equal(b->held, a->preempted);
+    sim_free(sim);
+}
+
+static void the_limit_for_a_round_is_applied_before_that_part(void **state UNUSED)
+{
+    struct sim *sim = sim_new(
+        HALVES MONITOR "natural_termination_factor=0.2\n" MONITOR "total_preemption_per_round=0.1", NULL);
+    sim_nodes(sim, 10, 10, 10);
+    struct sim_app *a = fill(sim, "root.a", "ann", 1);
+    fill(sim, "root.b", "bob", 1);
+    sim_advance(sim, 14000);
+    assert_int_equal(doomed(a), 2);
+    sim_free(sim);
+}
+
+static void fair_spares_the_ams_of_the_queues_that_say_so(void **state UNUSED)
+{
+    static const struct {
+        const char *settings;
+        int preempted;
+    } cases[] = {
+        {FAIR_PREEMPTING, 2},
+        {FAIR_PREEMPTING AM_PREEMPTION "=false", 0},
+        {FAIR_PREEMPTING AM_PREEMPTION ".root.a=false", 0},
+        {FAIR_PREEMPTING AM_PREEMPTION ".root.b=false", 2},
+        {FAIR_PREEMPTING AM_PREEMPTION "=false\n" AM_PREEMPTION ".root.a=true", 2},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct sim *sim = sim_new(
+            cases[i].settings, "<allocations><queue name='a'/><queue name='b'><minResources>2048 mb,2 vcores"
+                               "</minResources><minSharePreemptionTimeout>1</minSharePreemptionTimeout>"
+                               "</queue></allocations>");
+        sim_nodes(sim, 1, 4, 4);
+        struct sim_app *a = sim_app(sim, "root.a", "ann");
+        sim_ask_for(sim, a,
+                    (struct ask){{.am = true, .size = resource_of(1024, 1)}, PLACE_ANY, 4, true, NULL});
+        sim_decide(sim);
+        fill(sim, "root.b", "bob", 1);
+        sim_advance(sim, 60000);
+        assert_int_equal(a->preempted, cases[i].preempted);
+        sim_free(sim);
+    }
 }
 
 static void freed_room_is_held_for_one_large_container(void **state UNUSED)
@@ -233,6 +292,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(borrowed_capacity_returns_after_a_warning),
         cmocka_unit_test(the_doomed_are_pardoned_when_room_appears_or_the_ask_goes),
+        cmocka_unit_test(only_a_part_of_what_is_owed_is_doomed_at_a_time),
+        cmocka_unit_test(the_limit_for_a_round_is_applied_before_that_part),
+        cmocka_unit_test(fair_spares_the_ams_of_the_queues_that_say_so),
         cmocka_unit_test(freed_room_is_held_for_one_large_container),
         cmocka_unit_test(the_least_is_killed_and_an_am_last),
         cmocka_unit_test(an_am_is_taken_when_nothing_else_is_left),

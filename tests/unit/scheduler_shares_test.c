@@ -152,6 +152,42 @@ static void a_user_stops_one_container_past_the_factor(void **state UNUSED)
     sim_free(sim);
 }
 
+static void a_held_back_application_counts_its_user_only_beside_one_that_runs(void **state UNUSED)
+{
+    for (int bob_runs = 0; bob_runs <= 1; bob_runs++) {
+        struct sim *sim = sim_new("root.queues=a\nroot.a.capacity=100\nroot.a.minimum-user-limit-percent=25\n"
+                                  "root.a.max-parallel-apps=2",
+                                  NULL);
+        sim_nodes(sim, 1, 20, 20);
+        struct sim_app *ann = sim_app(sim, "root.a", "ann");
+        sim_app(sim, "root.a", bob_runs ? "bob" : "cat");
+        struct sim_app *held_back = sim_app(sim, "root.a", "bob");
+        sim_ask(sim, held_back, 1, 1, 1);
+        sim_ask(sim, ann, 100, 1, 1);
+        sim_decide(sim);
+        assert_int_equal(ann->held, bob_runs ? 6 : 20);
+        sim_finish(sim, held_back);
+        sim_decide(sim);
+        assert_int_equal(ann->held, 20);
+        sim_free(sim);
+    }
+}
+
+static void a_cluster_that_fills_up_leaves_few_remainders(void **state UNUSED)
+{
+    struct sim *sim = sim_new("", NULL);
+    sim_nodes(sim, 10, 16, 16);
+    struct sim_app *large = sim_app(sim, "root.default", "ann"), *small = sim_app(sim, "root.default", "bob");
+    sim_ask(sim, large, 50, 2, 1);
+    sim_decide(sim);
+    assert_int_equal(sim_held_on(large, &sim->nodes[9]), 5);
+    sim_ask(sim, large, 100, 2, 1);
+    sim_ask(sim, small, 10, 1, 1);
+    sim_decide(sim);
+    assert_true(small->held == 10 && large->held == 75);
+    sim_free(sim);
+}
+
 static void active_users_split_a_queue_down_to_the_minimum_percent(void **state UNUSED)
 {
     struct sim *sim = sim_new(ONE_QUEUE "root.default.minimum-user-limit-percent=25", NULL);
@@ -349,6 +385,8 @@ int main(void)
         cmocka_unit_test(the_memory_only_calculator_ignores_vcores),
         cmocka_unit_test(capacity_is_elastic_up_to_the_maximum_and_returns_as_tasks_end),
         cmocka_unit_test(a_user_stops_one_container_past_the_factor),
+        cmocka_unit_test(a_held_back_application_counts_its_user_only_beside_one_that_runs),
+        cmocka_unit_test(a_cluster_that_fills_up_leaves_few_remainders),
         cmocka_unit_test(active_users_split_a_queue_down_to_the_minimum_percent),
         cmocka_unit_test(the_am_share_admits_the_first_and_holds_the_second),
         cmocka_unit_test(running_applications_are_limited_by_queue_and_by_user),
