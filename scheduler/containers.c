@@ -60,6 +60,8 @@ void container_doom(struct sched_container *container, bool is_doomed)
 
 struct sched_container *container_grant(struct scheduler *s, struct request *request, struct sched_node *node)
 {
+    if (request->grows)
+        return increase_grant(s, request);
     struct sched_container *container =
         app_seat_in(request->app, node->partition) ? pool_get(&s->containers) : NULL;
     if (!container)
@@ -99,6 +101,8 @@ void scheduler_measure(struct scheduler *s, struct sched_container *container, u
 void scheduler_release(struct scheduler *s, struct sched_container *container)
 {
     struct request *request = container->request;
+    if (container->is_growing)
+        increase_cancel(s, container);
     container_doom(container, false);
     container_count(s, container, -1);
     list_remove(&container->on_node);

@@ -39,6 +39,8 @@ static struct sched_node *borrowed_node(const struct scheduler *s, const struct 
 static struct sched_node *try_request(struct scheduler *s, struct request *request)
 {
     struct sched_partition *partition = request->seat->seat.partition;
+    if (request->grows)
+        return increase_try(s, request);
     if (room_find(&partition->room, &request->fit, NULL, NULL))
         return limits_block(s, request) ? NULL : locality_choose(s, request);
     struct sched_node *node = borrowed_node(s, request);

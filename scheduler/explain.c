@@ -81,6 +81,7 @@ static void explain_request(const struct scheduler *s, const struct request *req
     wait->size = request->key.size;
     wait->label = partition->label;
     wait->queue = leaf_of(request->seat)->queue->spec;
+    wait->is_increase = request->grows != NULL;
     wait->is_preempting = request->claimed > 0;
     wait->nodes = count_nodes(s, request);
     if (partition->node_count == 0) {

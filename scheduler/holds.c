@@ -103,7 +103,7 @@ static bool could_ever_fit(const struct request *request, const struct sched_nod
 {
     struct resource room = node->capacity;
     LIST_EACH(container, &node->containers, struct sched_container, on_node) {
-        if (container->request->key.am)
+        if (container->request->key.am || container == request->grows)
             resource_add(&room, &container->request->fit, -1);
     }
     return resource_fits(&request->fit, &room) && request_accepts(request, node);
@@ -117,8 +117,16 @@ static bool accept_for_hold(struct room_entry *entry, const void *context)
     return --*search->budget < 0 || (!node->hold && could_ever_fit(search->request, node));
 }
 
+static bool may_hold(const struct request *request, const struct sched_node *node)
+{
+    return !node->is_paused && !node->hold && node->partition == request->seat->seat.partition &&
+           could_ever_fit(request, node);
+}
+
 static struct sched_node *node_to_hold(const struct request *request)
 {
+    if (request->grows)
+        return may_hold(request, request->grows->node) ? request->grows->node : NULL;
     int budget = CANDIDATES_MAX;
     TABLE_EACH(preference, &request->preferences, struct preference) {
         struct sched_node *node =
@@ -127,8 +135,7 @@ static struct sched_node *node_to_hold(const struct request *request)
                 : LIST_HEAD_ITEM(&preference->place->members, struct sched_node, on_host);
         if (request->relax_locality || --budget < 0)
             break;
-        if (node && !node->is_paused && !node->hold && node->partition == request->seat->seat.partition &&
-            could_ever_fit(request, node))
+        if (node && may_hold(request, node))
             return node;
     }
     budget = CANDIDATES_MAX;
@@ -158,12 +165,16 @@ static bool takes_what_it_lacks(const struct request *request, const struct requ
     return false;
 }
 
+bool holds_add_one(struct scheduler *s, struct request *request)
+{
+    struct sched_node *node = may_hold_more(s, request) ? node_to_hold(request) : NULL;
+    return node && hold_add(s, request, node);
+}
+
 bool holds_defend(struct scheduler *s, struct request *request, const struct request *later,
                   const struct sched_node *node)
 {
-    struct sched_node *held =
-        takes_what_it_lacks(request, later, node) && may_hold_more(s, request) ? node_to_hold(request) : NULL;
-    if (held && hold_add(s, request, held))
+    if (takes_what_it_lacks(request, later, node) && holds_add_one(s, request))
         return true;
     /* It steps aside, so that the next in line can be defended too. */
     if (request->seat->seat.partition->holder_count >= HOLDERS_MAX)

@@ -149,6 +149,8 @@ void preferences_satisfy(struct scheduler *s, struct request *request, const str
 
 bool request_accepts(const struct request *request, const struct sched_node *node)
 {
+    if (request->grows)
+        return node == request->grows->node;
     if (app_shuns(request->app, node))
         return false;
     if (request->relax_locality || preference_at(request, node->host))

@@ -179,6 +179,9 @@ struct request {
     struct list holds;
     int32_t hold_count, claimed;
     int64_t holding_since_ms, no_holds_until_ms;
+
+    struct sched_container *grows; /* If it is an increase. */
+    struct list on_node;
 };
 
 struct preference {
@@ -230,6 +233,7 @@ struct sched_node {
     struct shelf *shelf;
     struct hold *hold;
     struct list containers;
+    struct list increases; /* Of request.on_node. */
     int32_t container_count;
     bool is_paused, is_open;
     void *owner;
@@ -468,6 +472,8 @@ struct sched_node *partition_find_node(const struct sched_partition *partition,
 struct sched_node *place_find_node(const struct place *place, const struct request *request);
 
 /* requests.c */
+/* Makes it if need be, and it is then idle. NULL without memory. */
+struct request *request_get(struct scheduler *s, struct sched_app *app, const struct request_key *key);
 void request_park(struct scheduler *s, struct request *request, enum parking parking);
 void request_wake(struct scheduler *s, struct request *request);
 /* Counts a grant on `node` against what the request wants. The caller refreshes its seat. */
@@ -509,6 +515,16 @@ struct app_seat *container_seat(const struct sched_container *container);
 void container_count(struct scheduler *s, struct sched_container *container, int times);
 void container_doom(struct sched_container *container, bool is_doomed);
 
+/* resize.c */
+/* The node, if the increase may be granted now. If not, it records why. */
+struct sched_node *increase_try(struct scheduler *s, struct request *increase);
+/* Frees the increase, and returns its container. NULL without memory. */
+struct sched_container *increase_grant(struct scheduler *s, struct request *increase);
+void increase_cancel(struct scheduler *s, struct sched_container *container);
+void increases_wake(struct scheduler *s, const struct sched_node *node);
+/* Call it when the node has changed its partition. */
+void increases_follow_node(struct scheduler *s, const struct sched_node *node);
+
 /* holds.c */
 struct hold *hold_add(struct scheduler *s, struct request *request, struct sched_node *node);
 void hold_drop(struct scheduler *s, struct hold *hold);
@@ -522,6 +538,8 @@ void holds_trim(struct scheduler *s, struct request *request);
  * is due. False if nothing changed. */
 bool holds_defend(struct scheduler *s, struct request *request, const struct request *later,
                   const struct sched_node *node);
+/* Holds one more node for the request, if it may have one and one would do. */
+bool holds_add_one(struct scheduler *s, struct request *request);
 /* A hold whose request may be granted on its node now, or NULL. */
 struct hold *holds_next_ready(struct scheduler *s);
 /* Gives the hold up if it has become useless. */

@@ -25,6 +25,8 @@ static void wake_for(struct scheduler *s, const struct sched_node *node, const s
         requests_wake_parked(s, users[i], PARKED_CROWDED, NULL, NULL);
     }
     preferences_wake_at(s, node, room);
+    if (!list_empty(&node->increases))
+        increases_wake(s, node);
 }
 
 static void withdraw(struct scheduler *s, struct sched_node *node)
@@ -194,6 +196,7 @@ int scheduler_node_relabel(struct scheduler *s, struct sched_node *node, struct 
     node->partition = partition;
     LIST_EACH(container, &node->containers, struct sched_container, on_node)
         container_count(s, container, 1);
+    increases_follow_node(s, node);
     join_partition(s, node);
     return 0;
 }

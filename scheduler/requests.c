@@ -14,7 +14,7 @@ static bool has_key(const void *request, const void *key)
 {
     const struct request_key *a = &((const struct request *)request)->key, *b = key;
     return a->priority == b->priority && a->id == b->id && a->am == b->am &&
-           resource_compare(&a->size, &b->size) == 0;
+           a->is_increase == b->is_increase && resource_compare(&a->size, &b->size) == 0;
 }
 
 /* The caller refreshes the request's seat. */
@@ -28,8 +28,9 @@ static void set_parking(struct request *request, enum parking parking)
         list_append(&partition->parked[parking], &request->in_parking);
     else
         deadline_cancel(&partition->delays, &request->delay_end);
+    /* As in YARN, an increase comes before the asks of its priority. */
     lineup_update(&request->seat->seat.lineup, &request->bidder,
-                  (rank_t)((int64_t)request->key.priority - INT32_MIN), request->serial,
+                  (rank_t)((int64_t)request->key.priority - INT32_MIN) * 2 + !request->grows, request->serial,
                   parking == PARKED_NOT ? request->bit : 0);
 }
 
@@ -138,10 +139,21 @@ static struct request *request_add(struct scheduler *s, struct sched_app *app, c
     return request;
 }
 
+struct request *request_get(struct scheduler *s, struct sched_app *app, const struct request_key *key)
+{
+    uint64_t hash = key_hash(key);
+    struct request *request = table_find(&app->requests, hash, has_key, key);
+    return request ? request : request_add(s, app, key, hash);
+}
+
 void request_free_if_idle(struct scheduler *s, struct request *request)
 {
     if (request->wanted > 0 || request->containers > 0 || request->preferences.count > 0)
         return;
+    if (request->grows) {
+        request->grows->is_growing = false;
+        list_remove(&request->on_node);
+    }
     table_remove(&request->app->requests, key_hash(&request->key), request);
     table_fini(&request->preferences);
     pool_put(&s->requests, request);

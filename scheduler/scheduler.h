@@ -28,8 +28,9 @@ struct sched_container {
     struct list on_node;
     uint32_t used_memory_mb, used_millicores;
     uint32_t serial;
-    bool is_doomed; /* It will be preempted unless room appears; its AM should be warned. */
-    bool is_marked; /* The scheduler's scratch. */
+    bool is_doomed;  /* It will be preempted unless room appears; its AM should be warned. */
+    bool is_marked;  /* The scheduler's scratch. */
+    bool is_growing; /* It waits for an increase. */
 };
 
 /* Memory and CPU as they are measured. */
@@ -200,6 +201,7 @@ void scheduler_app_remove(struct scheduler *s, struct sched_app *app);
 struct request_key {
     int32_t priority; /* Lower comes first. */
     bool am;
+    bool is_increase; /* The scheduler's own. */
     int64_t id;
     struct resource size;
 };
@@ -270,6 +272,7 @@ struct wait {
     struct resource used, limit;
     int64_t used_count, limit_count;
     struct node_counts nodes;
+    bool is_increase;   /* `size` is what a container is to gain, on its own node. */
     bool is_preempting; /* Containers of others are doomed for it. */
 };
 
@@ -280,6 +283,10 @@ struct wait scheduler_wait(struct scheduler *s, const struct sched_app *app);
 
 /* Makes its request want one more, for a grant that is lost before its application has learnt of it. */
 void scheduler_want_again(struct scheduler *s, struct sched_container *container);
+/* What the container is to lose, it loses at once. What it is to gain is asked for on its node, in place of
+ * any earlier increase, and until it is released or its application withdraws. Once it has grown, it is among
+ * a plan's grants again. */
+int scheduler_resize(struct scheduler *s, struct sched_container *container, const struct resource *size);
 /* Frees the container. */
 void scheduler_release(struct scheduler *s, struct sched_container *container);
 /* Sets what the container is measured to use. Zeros mean that nothing is known. */

@@ -21,7 +21,7 @@ static uint64_t seed, dice;
 static uint64_t trace; /* A digest of every state, to compare replays. */
 static struct sim *sim;
 static bool is_rough; /* Whether it has the events that may leave a node or a queue above its limit. */
-static long preempted, granted;
+static long preempted, granted, grown;
 
 static int roll(size_t sides)
 {
@@ -156,11 +156,23 @@ static void ask(struct sim_app *app)
     }
 }
 
+static void resize(struct sim_app *app)
+{
+    struct resource size = resource_of(1024 * (1 + roll(6)), 1 + roll(4));
+    int skipped = roll(3);
+    LIST_EACH(container, &app->containers, struct sim_container, in_app) {
+        if (skipped-- == 0)
+            assert_int_equal(scheduler_resize(sim->s, &container->sched, &size), 0);
+    }
+}
+
 static void app_event(struct sim_app *app)
 {
     char place[16];
-    int event = roll(40);
-    if (event < 16) {
+    int event = roll(44);
+    if (event >= 40) {
+        resize(app);
+    } else if (event < 16) {
         ask(app);
     } else if (event < 30) {
         for (int i = 1 + roll(3); i > 0 && app->held > 0; i--)
@@ -248,6 +260,7 @@ static uint64_t run_history(void)
     }
     for (int i = 0; i < sim->app_count; i++) {
         granted += sim->apps[i].held;
+        grown += sim->apps[i].grown;
         preempted += sim->apps[i].preempted;
         if (sim->apps[i].sched)
             sim_finish(sim, &sim->apps[i]);
@@ -269,7 +282,7 @@ static void histories_keep_the_invariants_and_replay(void **state UNUSED)
             assert_int_equal(run_history(), first_trace);
     }
     seed = 0;
-    assert_true(one || (granted > 100 && preempted > 100));
+    assert_true(one || (granted > 100 && preempted > 100 && grown > 100));
 }
 
 static int name_the_seed(void **state UNUSED)

@@ -140,6 +140,10 @@ void sim_decide(struct sim *sim)
         for (size_t i = 0; i < plan.grant_count; i++) {
             struct sim_container *container = CONTAINER_OF(grants[i], struct sim_container, sched);
             struct sim_app *app = scheduler_container_app(grants[i]);
+            if (list_linked(&container->in_app)) {
+                app->grown++;
+                continue;
+            }
             container->since_ms = sim->now_ms;
             list_append(&app->containers, &container->in_app);
             app->held++;

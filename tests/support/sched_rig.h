@@ -19,7 +19,7 @@ struct sim_node {
 struct sim_app {
     struct sched_app *sched;
     struct list containers; /* Oldest first. */
-    int held, preempted;
+    int held, preempted, grown;
 };
 
 struct sim {
