@@ -77,6 +77,13 @@ int container_id_parse(const char *text, struct container_id *id)
     return 0;
 }
 
+int container_id_compare(struct container_id a, struct container_id b)
+{
+    if (a.attempt.number != b.attempt.number)
+        return a.attempt.number < b.attempt.number ? -1 : 1;
+    return (a.number > b.number) - (a.number < b.number);
+}
+
 uint64_t app_id_hash(struct app_id id)
 {
     return hash_more((uint64_t)id.cluster_ms, (uint32_t)id.number);

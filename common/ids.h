@@ -32,6 +32,9 @@ struct id_text container_id_text(struct container_id id); /* container_170000000
 int app_id_parse(const char *text, struct app_id *id);
 int container_id_parse(const char *text, struct container_id *id);
 
+/* The order of two containers of one application, as for qsort. */
+int container_id_compare(struct container_id a, struct container_id b);
+
 uint64_t app_id_hash(struct app_id id);
 uint64_t container_id_hash(struct container_id id);
 

@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "nm/disk/claim.h"
+#include "nm/logs/upload/aggregator.h"
 #include "nm/service/service.h"
 #include "nm/tracker/tracker.h"
 
@@ -63,6 +64,8 @@ static void on_phase(void *context, const struct container *container)
 {
     struct daemon *self = context;
     log_reader_notify(self->logs, container->id);
+    if (container->phase == CONTAINER_COMPLETE)
+        aggregator_end_container(self->node.aggregator, container->id, container->exit_status);
     if (container->phase == CONTAINER_COMPLETE || container->has_grown)
         tracker_hurry(self->tracker);
 }
@@ -73,7 +76,7 @@ static int adopt_folder(void *context, enum disk_role role, const char *path, st
     if (role == DISK_LOCAL)
         return folder_clear_local(path, node->remover, err);
     if (node->apps.count == 0) /* Else some of the logs may be those of a running application. */
-        folder_expire_logs(path, node->settings->log_retain_s * 1000, node->remover);
+        folder_expire_logs(path, node->settings->log_retain_s * 1000, node->aggregator, node->remover);
     return 0;
 }
 
@@ -172,7 +175,7 @@ static int start(struct daemon *self, int launcher_fd, struct error *err)
     node->cache = cache_new(node->loop, node->settings, node->launcher, node->remover);
     if (!node->remover || !node->cache)
         return error_sys(err, -ENOMEM, "start");
-    if ((rc = start_health(self, err)) < 0)
+    if ((rc = aggregator_new(node, &node->aggregator, err) ?: start_health(self, err)) < 0)
         return rc;
     self->tracker = tracker_new(
         &(struct tracker_options){node, &self->keys, &self->features, on_registered, on_expelled, self});
@@ -182,6 +185,11 @@ static int start(struct daemon *self, int launcher_fd, struct error *err)
 static bool has_no_live_container(const struct daemon *self)
 {
     return self->has_lost_launcher || list_empty(&self->node.live);
+}
+
+static bool has_uploaded(const struct daemon *self)
+{
+    return self->has_lost_launcher || !aggregator_is_busy(self->node.aggregator);
 }
 
 static bool has_left(const struct daemon *self)
@@ -210,8 +218,11 @@ static void shut_down(struct daemon *self)
     containers_close(&self->node, stop);
     turn_until(self, has_no_live_container,
                settings->sigkill_delay_ms + 2 * settings->kill_wait_ms + FAREWELL_MS);
+    aggregator_close(self->node.aggregator);
+    turn_until(self, has_uploaded, FAREWELL_MS); /* So that the ResourceManager hears of the quick ones. */
     tracker_leave(self->tracker);
     turn_until(self, has_left, FAREWELL_MS);
+    turn_until(self, has_uploaded, settings->aggregation.status_timeout_ms);
     containers_give_up_reporting(&self->node);
     turn_until(self, has_cleaned_up, CLEANUP_MS);
 }
@@ -224,6 +235,7 @@ static void release(struct daemon *self)
     tracker_free(self->tracker);
     launcher_client_free(node->launcher);
     containers_fini(node);
+    aggregator_free(node->aggregator);
     shuffle_free(node->shuffle);
     cache_free(node->cache);
     remover_free(node->remover);

@@ -10,6 +10,7 @@
 #include "nm/capacity.h"
 #include "nm/health/settings.h"
 #include "nm/localize/settings.h"
+#include "nm/logs/upload/settings.h"
 #include "nm/shuffle/settings.h"
 #include "nm/tracker/label.h"
 #include "nm/users/policy.h"
@@ -62,6 +63,7 @@ struct nm_settings {
     int64_t removals; /* How many of their processes run at once. */
     struct localize_settings localize;
     struct remote_settings remote;
+    struct aggregation_settings aggregation;
     int64_t stderr_tail_bytes;
     struct launch_settings launch;
     struct shuffle_settings shuffle;

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "nm/disk/layout.h"
+#include "nm/logs/upload/aggregator.h"
 #include "proto/convert.h"
 
 enum { MAX_REPORTED = 4096, MAX_BARS_FOR_STRANGERS = 1 << 20, CLEANUP_RETRY_MS = 50 };
@@ -83,8 +84,9 @@ static void on_app_cleanup(struct loop_timer *timer)
         if (!disks_is_hung(node->disks, DISK_LOCAL, i) &&
             layout_app(settings->local_dirs.paths[i], app->user, app->id, path) == 0)
             remover_add(node->remover, path, settings->delete_delay_s * 1000);
+    aggregator_finish_app(node->aggregator, app->id);
     /* A node that is shutting down cannot tell whether the application is over. */
-    for (size_t i = 0; !node->is_closed && i < settings->log_dirs.count; i++)
+    for (size_t i = 0; !node->aggregator && !node->is_closed && i < settings->log_dirs.count; i++)
         if (!disks_is_hung(node->disks, DISK_LOGS, i) &&
             layout_app_logs(settings->log_dirs.paths[i], app->id, path) == 0)
             remover_add(node->remover, path, settings->log_retain_s * 1000);
@@ -192,6 +194,8 @@ int containers_start(struct containers *node, const Pb__ContainerTokenIdentifier
         rc = viewers_note(&node->viewers, app->id, app->user, context);
     if (app && rc == 0)
         rc = shuffle_add_app(node->shuffle, app->id, app->user, context);
+    if (app && rc == 0)
+        rc = aggregator_add_container(node->aggregator, token, context);
     struct container *container = app && rc == 0 ? container_new(app, token, context, resource) : NULL;
     if (!container)
         return error_set(err, -ENOMEM, "the NodeManager is out of memory");

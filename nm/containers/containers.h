@@ -78,7 +78,8 @@ struct containers {
     struct cache *cache;
     struct disks *disks;
     const struct health_status *health;
-    struct shuffle *shuffle; /* Or NULL. */
+    struct aggregator *aggregator; /* NULL unless logs are aggregated. */
+    struct shuffle *shuffle;       /* Or NULL. */
     void (*on_phase)(void *context, const struct container *container);
     void *context;
 

@@ -59,13 +59,15 @@ int folder_clear_local(const char *root, struct remover *remover, struct error *
 }
 
 /* When those applications ended is not known, so their logs get the whole of the retention time from now. */
-void folder_expire_logs(const char *root, int64_t retain_ms, struct remover *remover)
+void folder_expire_logs(const char *root, int64_t retain_ms, const struct aggregator *aggregator,
+                        struct remover *remover)
 {
     AUTO_CLOSEDIR DIR *dir = opendir(root);
     for (const struct dirent *entry; (entry = folder_next(dir));) {
         struct app_id app;
         char path[PATH_MAX];
-        if (app_id_parse(entry->d_name, &app) == 0 && layout_app_logs(root, app, path) == 0)
+        if (app_id_parse(entry->d_name, &app) == 0 && !aggregator_keeps(aggregator, app) &&
+            layout_app_logs(root, app, path) == 0)
             remover_add(remover, path, retain_ms);
     }
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "nm/disk/remover.h"
+#include "nm/logs/upload/aggregator.h"
 
 /* Moves that run's files out of the way and has them removed. */
 int folder_clear_local(const char *root, struct remover *remover, struct error *err);
-/* Has that run's logs removed when they are due. */
-void folder_expire_logs(const char *root, int64_t retain_ms, struct remover *remover);
+/* Has that run's logs removed when they are due, unless the aggregator, which may be NULL, sees to them. */
+void folder_expire_logs(const char *root, int64_t retain_ms, const struct aggregator *aggregator,
+                        struct remover *remover);

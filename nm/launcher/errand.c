@@ -5,11 +5,13 @@
 #include "nm/disk/remover.h"
 #include "nm/launcher/supervisor.h"
 #include "nm/localize/fetch.h"
+#include "nm/logs/upload/upload.h"
 #include "nm/users/runner.h"
 
 static const char *const process_names[] = {
     [REQUEST_FETCH] = "heddle-fetch",
     [REQUEST_REMOVE] = "heddle-remove",
+    [REQUEST_UPLOAD] = "heddle-upload",
 };
 
 static int take_identity(const struct nm_settings *settings, const struct launcher_request *request,
@@ -28,6 +30,8 @@ static int work(const struct nm_settings *settings, uint32_t kind, int job_fd, s
     switch (kind) {
     case REQUEST_FETCH:
         return fetch_run(settings, job_fd, plan, &outcome->bytes, err);
+    case REQUEST_UPLOAD:
+        return upload_run(settings, plan, outcome, err);
     default:
         return removal_run(settings, plan, err);
     }

@@ -16,10 +16,11 @@
 
 enum request_kind {
     REQUEST_PREPARE = 1, /* Sent once, first, and answered with launcher_features. */
-    /* These three come with a job file, and are answered with EVENT_EXIT. */
+    /* These four come with a job file, and are answered with EVENT_EXIT. */
     REQUEST_CONTAINER,
     REQUEST_FETCH,
     REQUEST_REMOVE,
+    REQUEST_UPLOAD,
     REQUEST_STOP,
     REQUEST_RESIZE,
     REQUEST_SIGNAL,
@@ -48,7 +49,8 @@ static inline void request_set_size(struct launcher_request *request, const stru
 
 static inline bool request_starts_child(uint32_t kind)
 {
-    return kind == REQUEST_CONTAINER || kind == REQUEST_FETCH || kind == REQUEST_REMOVE;
+    return kind == REQUEST_CONTAINER || kind == REQUEST_FETCH || kind == REQUEST_REMOVE ||
+           kind == REQUEST_UPLOAD;
 }
 
 /* Zero, or -EINVAL for anything that the daemon would never send. `job_fd` is -1 if none came. */

@@ -4,8 +4,11 @@
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "common/clock.h"
 #include "io/workers.h"
+#include "nm/logs/folder.h"
 #include "nm/logs/scan.h"
+#include "nm/logs/upload/aggregator.h"
 #include "proto/convert.h"
 
 enum {
@@ -48,9 +51,23 @@ static int watch_at(const struct log_scan *scan, size_t offset)
     return number;
 }
 
+/* Once an application's upload is over, any of its files may be gone. */
+static void mark_uploaded(struct log_read *read)
+{
+    const struct aggregator *aggregator = read->reader->node->aggregator;
+    const Pb__ReadLogsResponse *response = &read->scan.response;
+    for (size_t i = 0; aggregator && i < response->n_containers; i++) {
+        Pb__ContainerLogs *logs = response->containers[i];
+        if ((logs->complete || logs->unknown) &&
+            !aggregator_keeps(aggregator, container_id_from_wire(logs->container_id).attempt.app))
+            PB_SET(logs, upload_mark, (uint64_t)clock_monotonic_ns());
+    }
+}
+
 static void answer(struct log_read *read)
 {
     struct log_reader *reader = read->reader;
+    mark_uploaded(read);
     if (reader->is_closing || read->scan.arena.failed)
         rpc_fail(read->call, EXCEPTION_RETRIABLE, "The NodeManager is %s",
                  reader->is_closing ? "shutting down" : "out of memory");
@@ -91,6 +108,7 @@ static void scan_again(struct log_read *read)
                 &node->viewers, container_id_from_wire(request->cursors[i]->container_id).attempt.app,
                 &read->call->arena);
     }
+    read->scan.roots = log_roots_that_answer(node->settings, node->disks, read->scan.roots.paths);
     loop_timer_cancel(node->loop, &read->timer);
     read->is_scanning = true;
     read->is_stale = read->is_outdated = false;
@@ -144,6 +162,7 @@ void log_reader_serve(struct log_reader *reader, struct rpc_call *call)
         return;
     }
     enum log_writer *writers = ARENA_ARRAY(&call->arena, enum log_writer, request->n_cursors + 1);
+    const char **roots = ARENA_ARRAY(&call->arena, const char *, reader->node->settings->log_dirs.count);
     const struct access *access = &reader->node->settings->access;
     struct audience *audiences =
         access->has_acls ? ARENA_ARRAY(&call->arena, struct audience, request->n_cursors + 1) : NULL;
@@ -156,9 +175,10 @@ void log_reader_serve(struct log_reader *reader, struct rpc_call *call)
     *read = (struct log_read){
         .reader = reader,
         .call = call,
-        .scan = {.roots = &reader->node->settings->log_dirs,
+        .scan = {.roots.paths = roots,
                  .request = request,
                  .writers = writers,
+                 .may_roll = reader->node->settings->aggregation.roll_interval_s > 0,
                  .access = access,
                  .audiences = audiences,
                  .reader.user = call->user,

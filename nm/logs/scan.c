@@ -3,22 +3,10 @@
 #include <string.h>
 #include <sys/inotify.h>
 
-#include "nm/disk/files.h"
-#include "nm/disk/layout.h"
+#include "nm/logs/folder.h"
 #include "proto/convert.h"
 
 enum { MAX_REPLY_BYTES = 4 << 20, MAX_FILES = 4096 };
-
-struct log_file {
-    const char *name;
-    int dir_fd;
-};
-
-static int by_name(const void *a, const void *b)
-{
-    const struct log_file *first = a, *second = b;
-    return strcmp(first->name, second->name) ?: first->dir_fd - second->dir_fd;
-}
 
 static void watch(struct log_scan *scan, int dir_fd)
 {
@@ -31,36 +19,31 @@ static void watch(struct log_scan *scan, int dir_fd)
     scan->is_blind |= number < 0 || scan->watches.failed;
 }
 
-static void list_files(int dir_fd, struct arena *arena, struct buf *files)
+/* A reader that gives no identity goes by names. */
+static const Pb__LogPosition *position_of(const Pb__LogCursor *cursor, const struct log_file *file)
 {
-    AUTO_CLOSEDIR DIR *dir = folder_list(dir_fd, ".");
-    for (const struct dirent *entry;
-         files->len < MAX_FILES * sizeof(struct log_file) && (entry = folder_next(dir));) {
-        struct log_file file = {arena_strdup(arena, entry->d_name), dir_fd};
-        if (file.name)
-            buf_append(files, &file, sizeof(file));
+    for (size_t i = 0; i < cursor->n_positions; i++) {
+        const Pb__LogPosition *position = cursor->positions[i];
+        if (position->identity ? position->identity == file->identity
+                               : position->file && strcmp(position->file, file->name) == 0)
+            return position;
     }
-}
-
-static uint64_t offset_of(const Pb__LogCursor *cursor, const char *name)
-{
-    for (size_t i = 0; i < cursor->n_positions; i++)
-        if (cursor->positions[i]->file && strcmp(cursor->positions[i]->file, name) == 0)
-            return cursor->positions[i]->offset;
-    return 0;
+    return NULL;
 }
 
 /* Returns how many bytes it took, of at most `room`. */
-static size_t read_file(struct log_scan *scan, const struct log_file *file, uint64_t offset, size_t room,
-                        Pb__ContainerLogs *logs)
+static size_t read_file(struct log_scan *scan, struct log_file *file, const Pb__LogPosition *position,
+                        size_t room, Pb__ContainerLogs *logs)
 {
-    uint64_t size;
-    AUTO_CLOSE int fd = file_open_regular(file->dir_fd, file->name, &size);
-    if (fd < 0 || size <= offset)
+    uint64_t offset = position ? position->offset : 0;
+    AUTO_CLOSE int fd = file->size == offset ? -1 : log_file_open(file);
+    bool was_truncated = position && position->identity && file->size < offset;
+    offset = was_truncated ? 0 : offset;
+    if (fd < 0 || file->size <= offset)
         return 0;
-    if (size - offset > room)
+    if (file->size - offset > room)
         PB_SET(logs, more, true);
-    size_t wanted = MIN(size - offset, room);
+    size_t wanted = MIN(file->size - offset, room);
     Pb__LogChunk *chunk = wanted ? wire_new(&pb__log_chunk__descriptor, &scan->arena) : NULL;
     uint8_t *bytes = chunk ? arena_alloc(&scan->arena, wanted) : NULL;
     ssize_t len = bytes ? pread(fd, bytes, wanted, (off_t)offset) : 0;
@@ -69,27 +52,33 @@ static size_t read_file(struct log_scan *scan, const struct log_file *file, uint
     chunk->file = (char *)file->name;
     PB_SET(chunk, offset, offset);
     PB_SET(chunk, data, ((ProtobufCBinaryData){(size_t)len, bytes}));
+    PB_SET(chunk, identity, file->identity);
+    if (was_truncated)
+        PB_SET(chunk, was_truncated, true);
     logs->chunks[logs->n_chunks++] = chunk;
     return (size_t)len;
 }
 
-static size_t read_files(struct log_scan *scan, const Pb__LogCursor *cursor, struct buf *listing, size_t room,
-                         Pb__ContainerLogs *logs)
+/* The end of a file that was rotated away comes before the start of its successor. */
+static size_t read_files(struct log_scan *scan, const Pb__LogCursor *cursor, struct log_folders *folders,
+                         size_t room, Pb__ContainerLogs *logs)
 {
-    struct log_file *files = (void *)listing->data;
-    size_t count = listing->len / sizeof(*files), taken = 0;
-    scan->arena.failed |= listing->failed;
-    if (count == 0 || !(logs->chunks = ARENA_ARRAY(&scan->arena, Pb__LogChunk *, count)))
+    size_t taken = 0;
+    if (!(logs->chunks = ARENA_ARRAY(&scan->arena, Pb__LogChunk *, folders->file_count + 1)))
         return 0;
-    qsort(files, count, sizeof(*files), by_name);
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || strcmp(files[i].name, files[i - 1].name) != 0)
-            taken += read_file(scan, &files[i], offset_of(cursor, files[i].name), room - taken, logs);
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < folders->file_count; i++) {
+            struct log_file *file = &folders->files[i];
+            const Pb__LogPosition *position = position_of(cursor, file);
+            bool was_renamed = position && position->file && strcmp(position->file, file->name) != 0;
+            if (was_renamed == (round == 0))
+                taken += read_file(scan, file, position, room - taken, logs);
+        }
+    }
     return taken;
 }
 
-static size_t read_container(struct log_scan *scan, size_t index, size_t room, int *dir_fds,
-                             Pb__ContainerLogs *logs)
+static size_t read_container(struct log_scan *scan, size_t index, size_t room, Pb__ContainerLogs *logs)
 {
     const Pb__LogCursor *cursor = scan->request->cursors[index];
     enum log_writer writer = scan->writers[index];
@@ -102,18 +91,20 @@ static size_t read_container(struct log_scan *scan, size_t index, size_t room, i
         scan->has_news |= scan->is_denied;
         return 0;
     }
-    AUTO_BUF struct buf listing = {0};
+    struct container_id id = container_id_from_wire(cursor->container_id);
+    AUTO_LOG_FOLDERS struct log_folders folders = log_folders_open(&scan->roots, id, &scan->arena);
     bool has_folder = false;
-    for (size_t i = 0; i < scan->roots->count; i++) {
-        dir_fds[i] = layout_open_logs(scan->roots->paths[i], container_id_from_wire(cursor->container_id));
-        has_folder |= dir_fds[i] >= 0;
+    for (size_t i = 0; i < folders.count; i++) {
+        has_folder |= folders.fds[i] >= 0;
         if (writer == LOG_WRITER_LIVE)
-            watch(scan, dir_fds[i]);
-        list_files(dir_fds[i], &scan->arena, &listing);
+            watch(scan, folders.fds[i]);
     }
-    size_t taken = read_files(scan, cursor, &listing, room, logs);
-    for (size_t i = 0; i < scan->roots->count; i++)
-        cleanup_close(&dir_fds[i]);
+    log_folders_list(&folders, MAX_FILES, &scan->arena);
+    size_t taken = read_files(scan, cursor, &folders, room, logs);
+    /* Taken last, so that it covers every file that was missed above. */
+    uint64_t mark = scan->may_roll ? log_ledger_mark(&scan->roots, id.attempt.app) : 0;
+    if (mark)
+        PB_SET(logs, upload_mark, mark);
     if (writer == LOG_WRITER_UNKNOWN && !has_folder)
         PB_SET(logs, unknown, true);
     else if (writer != LOG_WRITER_LIVE && !logs->more)
@@ -130,13 +121,12 @@ void log_scan_run(struct log_scan *scan)
     scan->watches.len = 0;
     pb__read_logs_response__init(&scan->response);
     scan->response.containers = ARENA_ARRAY(&scan->arena, Pb__ContainerLogs *, count + 1);
-    int *dir_fds = ARENA_ARRAY(&scan->arena, int, scan->roots->count);
     for (size_t i = 0; i < count; i++) {
         Pb__ContainerLogs *logs = wire_new(&pb__container_logs__descriptor, &scan->arena);
         if (scan->arena.failed)
             return;
         scan->response.containers[scan->response.n_containers++] = logs;
         /* An even share of what is left, so that one talkative container does not starve those after it. */
-        room -= read_container(scan, i, (room + count - i - 1) / (count - i), dir_fds, logs);
+        room -= read_container(scan, i, (room + count - i - 1) / (count - i), logs);
     }
 }

@@ -9,10 +9,11 @@
 enum log_writer { LOG_WRITER_UNKNOWN, LOG_WRITER_LIVE, LOG_WRITER_ENDED };
 
 struct log_scan {
-    const struct folder_set *roots;
+    struct folder_set roots;
     const Pb__ReadLogsRequest *request;
     enum log_writer *writers; /* For each cursor, as of before the scan. */
     int inotify_fd;           /* Live containers' folders are watched before they are read. -1 for none. */
+    bool may_roll;            /* Files may be uploaded and deleted while their application runs. */
     const struct access *access;
     struct audience *audiences; /* For each cursor; NULL without ACLs. */
     struct identity reader;

@@ -1,5 +1,6 @@
 #include "nm/tracker/messages.h"
 
+#include "nm/logs/upload/aggregator.h"
 #include "proto/convert.h"
 
 static ProtobufCBinaryData encode(const ProtobufCMessage *message, struct arena *arena)
@@ -122,6 +123,7 @@ ProtobufCBinaryData heartbeat_encode(const struct heartbeat *heartbeat, struct a
         if (container->has_grown && container->phase != CONTAINER_COMPLETE)
             status->increased_containers[status->n_increased_containers++] =
                 container_growth(container, arena);
+    aggregator_report(node->aggregator, &request, arena);
     AUTO_BUF struct buf usage = {0};
     if (heartbeat->changes_only)
         add_changes(heartbeat, status, &usage, arena);

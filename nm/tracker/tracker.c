@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "io/rpc_client.h"
+#include "nm/logs/upload/aggregator.h"
 #include "nm/service/admission.h"
 #include "nm/tracker/messages.h"
 #include "proto/convert.h"
@@ -175,6 +176,7 @@ static void on_heartbeat(void *context, const struct rpc_result *result)
         if (container->phase == CONTAINER_COMPLETE)
             container_reported(container);
     }
+    aggregator_reported(tracker->options.node->aggregator);
     obey(tracker, response);
     int64_t interval_ms = response->nextheartbeatinterval > 0
                               ? MIN(response->nextheartbeatinterval, INT32_MAX)
@@ -239,7 +241,8 @@ static void on_due(struct loop_timer *timer)
         tracker->state = TRACKER_GONE;
     if (tracker->state == TRACKER_GONE)
         return;
-    bool has_said_all = !tracker->heartbeat.data && list_empty(&tracker->options.node->news);
+    bool has_said_all = !tracker->heartbeat.data && list_empty(&tracker->options.node->news) &&
+                        !aggregator_has_news(tracker->options.node->aggregator);
     int rc = tracker->state == TRACKER_REGISTERING ? send_registration(tracker)
              : tracker->is_leaving && has_said_all ? send_farewell(tracker)
                                                    : send_heartbeat(tracker);

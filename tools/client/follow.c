@@ -8,6 +8,7 @@
 #include "proto/convert.h"
 #include "tools/cli/text.h"
 #include "tools/client/queries.h"
+#include "tools/client/stored.h"
 
 enum {
     POLLS_MAX = 8,
@@ -22,6 +23,7 @@ enum {
 struct follower {
     const struct session *session;
     struct table nodes;
+    struct stored_logs *stored; /* Once it has been needed. */
     follower_silence_fn *on_silence;
     void *context;
 };
@@ -33,7 +35,7 @@ struct poll {
 
 struct followed_node {
     struct endpoint address;
-    const struct follower *follower;
+    struct follower *follower;
     struct loop *loop;
     struct rpc_client *client;
     struct list idle, resting; /* Resting streams become idle at the timer. */
@@ -43,67 +45,122 @@ struct followed_node {
     int failures; /* In a row. */
 };
 
-int log_positions_advance(struct log_positions *positions, const Pb__LogChunk *chunk)
+/* What a poll has brought. */
+struct round {
+    struct poll *poll;
+    const Pb__ReadLogsResponse *response; /* NULL after a failure. */
+    int64_t now_ms;
+    struct error store_failure;
+};
+
+static void release(struct log_stream *stream)
 {
-    if (!chunk->file)
-        return -EPROTO;
-    size_t i = 0;
-    while (i < positions->count && strcmp(positions->files[i]->file, chunk->file) != 0)
-        i++;
-    if (i == positions->count) {
-        Pb__LogPosition **files = ARENA_ARRAY(&positions->arena, Pb__LogPosition *, i + 1);
-        Pb__LogPosition *added = wire_new(&pb__log_position__descriptor, &positions->arena);
-        if (!files || !added || !(added->file = arena_strdup(&positions->arena, chunk->file)))
-            return -ENOMEM;
-        for (size_t old = 0; old < i; old++)
-            files[old] = positions->files[old];
-        files[positions->count++] = added;
-        positions->files = files;
-    }
-    if (chunk->offset != positions->files[i]->offset)
-        return -EPROTO;
-    PB_SET(positions->files[i], offset, chunk->offset + chunk->data.len);
-    return 0;
+    if (!stream->keeps_positions)
+        arena_fini(&stream->positions.arena);
 }
 
 static void end_stream(struct log_stream *stream, enum stream_end end, const char *problem)
 {
-    arena_fini(&stream->positions.arena);
+    release(stream);
     stream->on_end(stream, end, problem);
 }
 
-/* Nothing new came. Ends the stream if its patience is over, and otherwise lets it try again. */
-static void try_later(struct followed_node *node, struct log_stream *stream, bool at_once,
-                      const char *problem)
+static bool is_last_try(const struct log_stream *stream, int64_t now_ms)
 {
-    int64_t now_ms = clock_monotonic_ms();
-    if (!stream->patience_ms || stream->fruitless_tries++ == 0)
-        stream->fruitless_since_ms = now_ms;
-    if (stream->fruitless_tries >= GIVE_UP_TRIES &&
-        now_ms - stream->fruitless_since_ms >= stream->patience_ms)
-        end_stream(stream, STREAM_BROKEN, problem);
-    else
-        list_append(at_once ? &node->idle : &node->resting, &stream->link);
+    return stream->patience_ms && stream->fruitless_tries + 1 >= GIVE_UP_TRIES &&
+           now_ms - stream->fruitless_since_ms >= stream->patience_ms;
 }
 
-static void take_logs(struct followed_node *node, struct log_stream *stream, const Pb__ContainerLogs *logs)
+static const Pb__ContainerLogs *logs_at(const struct round *round, size_t index)
+{
+    return round->response && index < round->response->n_containers ? round->response->containers[index]
+                                                                    : NULL;
+}
+
+static struct log_positions *positions_of(void *context, struct container_id container,
+                                          UNUSED const char *node)
+{
+    const struct poll *poll = context;
+    LIST_EACH(stream, &poll->streams, struct log_stream, link)
+        if (stream->needs_store && container_id_equal(stream->container, container))
+            return &stream->positions;
+    return NULL;
+}
+
+static int on_stored_chunk(UNUSED void *context, struct log_positions *positions, const Pb__LogChunk *chunk)
+{
+    struct log_stream *stream = CONTAINER_OF(positions, struct log_stream, positions);
+    stream->on_data(stream, chunk->file, chunk->data);
+    return 0;
+}
+
+/* Whatever the node had deleted when it replied is among the aggregated logs by now, so reading those before
+ * the reply leaves no gap. The positions cut what comes twice. */
+static void catch_up(struct round *round)
+{
+    struct followed_node *node = round->poll->node;
+    struct follower *follower = node->follower;
+    const struct log_stream *needy = NULL;
+    size_t i = 0;
+    LIST_EACH(stream, &round->poll->streams, struct log_stream, link) {
+        const Pb__ContainerLogs *logs = logs_at(round, i++);
+        stream->needs_store =
+            logs && !logs->unknown
+                ? logs->upload_mark && logs->upload_mark != stream->upload_mark
+                : (stream->patience_ms && stream->fruitless_tries == 0) || is_last_try(stream, round->now_ms);
+        needy = stream->needs_store ? stream : needy;
+    }
+    if (!needy || (!follower->stored && stored_logs_new(follower->session, needy->container.attempt.app,
+                                                        needy->user ?: follower->session->user,
+                                                        &follower->stored, &round->store_failure) < 0))
+        return;
+    struct stored_visitor visitor = {positions_of, on_stored_chunk, round->poll};
+    if (stored_logs_read(follower->stored, &node->address, &visitor, &round->store_failure) == 0)
+        round->store_failure.code = 0;
+}
+
+/* Nothing new came. Ends the stream if its patience is over, and otherwise lets it try again. */
+static void try_later(const struct round *round, struct log_stream *stream, bool at_once, const char *problem)
+{
+    struct followed_node *node = round->poll->node;
+    if (stream->positions.storage == STORED_WHOLE) {
+        end_stream(stream, STREAM_COMPLETE, NULL);
+    } else if (is_last_try(stream, round->now_ms)) {
+        end_stream(stream, STREAM_BROKEN, problem);
+    } else {
+        if (!stream->patience_ms || stream->fruitless_tries++ == 0)
+            stream->fruitless_since_ms = round->now_ms;
+        list_append(at_once ? &node->idle : &node->resting, &stream->link);
+    }
+}
+
+static void take_logs(const struct round *round, struct log_stream *stream, const Pb__ContainerLogs *logs)
 {
     for (size_t i = 0; i < logs->n_chunks; i++) {
-        int rc = log_positions_advance(&stream->positions, logs->chunks[i]);
+        Pb__LogChunk chunk = *logs->chunks[i];
+        int rc = log_positions_advance(&stream->positions, &chunk);
         if (rc < 0) {
             end_stream(stream, STREAM_BROKEN, strerror(-rc));
             return;
         }
-        stream->on_data(stream, logs->chunks[i]->file, logs->chunks[i]->data);
+        if (chunk.data.len > 0)
+            stream->on_data(stream, chunk.file, chunk.data);
     }
+    bool may_lack_some = stream->needs_store && round->store_failure.code < 0;
+    if (stream->needs_store && !may_lack_some && !logs->unknown)
+        stream->upload_mark = logs->upload_mark;
     if (logs->complete) {
-        end_stream(stream, STREAM_COMPLETE, NULL);
+        end_stream(stream, may_lack_some ? STREAM_BROKEN : STREAM_COMPLETE,
+                   may_lack_some ? round->store_failure.text : NULL);
     } else if (logs->n_chunks > 0 || logs->more) {
         stream->fruitless_tries = 0;
-        list_append(&node->idle, &stream->link);
+        list_append(&round->poll->node->idle, &stream->link);
+    } else if (logs->unknown) {
+        try_later(round, stream, false,
+                  may_lack_some && logs->upload_mark ? round->store_failure.text
+                                                     : "the node has no logs of it");
     } else {
-        try_later(node, stream, !logs->unknown,
-                  logs->unknown ? "the node has no logs of it" : "the node says that it still runs");
+        try_later(round, stream, true, "the node says that it still runs");
     }
 }
 
@@ -111,22 +168,27 @@ static void on_reply(void *context, const struct rpc_result *result)
 {
     struct poll *poll = context;
     struct followed_node *node = poll->node;
-    const Pb__ReadLogsResponse *response = (const void *)result->response;
+    struct round round = {
+        .poll = poll, .response = (const void *)result->response, .now_ms = clock_monotonic_ms()};
     bool refused = result->status == -EREMOTE && result->exception != EXCEPTION_NM_NOT_READY &&
                    result->exception != EXCEPTION_RETRIABLE;
-    const char *problem = response ? "the node left it out of its reply" : text_or_empty(result->message);
+    const char *problem =
+        round.response ? "the node left it out of its reply" : text_or_empty(result->message);
+    if (!refused)
+        catch_up(&round);
 
     size_t i = 0;
     for (struct log_stream *stream; (stream = LIST_POP_ITEM(&poll->streams, struct log_stream, link)); i++) {
-        if (response && i < response->n_containers)
-            take_logs(node, stream, response->containers[i]);
+        const Pb__ContainerLogs *logs = logs_at(&round, i);
+        if (logs)
+            take_logs(&round, stream, logs);
         else if (refused)
             end_stream(stream, STREAM_UNSUPPORTED, problem);
         else
-            try_later(node, stream, false, problem);
+            try_later(&round, stream, false, problem);
     }
     node->failures = list_empty(&node->resting) ? 0 : node->failures + 1;
-    if (node->failures == COMPLAIN_AFTER_TRIES && !response)
+    if (node->failures == COMPLAIN_AFTER_TRIES && !round.response)
         node->follower->on_silence(node->follower->context, &node->address, problem);
     if (node->failures && !deadline_is_set(&node->rest.deadline))
         loop_timer_start(node->loop, &node->rest, MIN(1 << MIN(node->failures - 1, 16), RETRY_MAX_MS));
@@ -219,7 +281,7 @@ struct follower *follower_new(const struct session *session, follower_silence_fn
 static void forget(struct list *streams)
 {
     for (struct log_stream *stream; (stream = LIST_POP_ITEM(streams, struct log_stream, link));)
-        arena_fini(&stream->positions.arena);
+        release(stream);
 }
 
 void follower_free(struct follower *follower)
@@ -237,5 +299,6 @@ void follower_free(struct follower *follower)
         free(node);
     }
     table_fini(&follower->nodes);
+    stored_logs_free(follower->stored);
     free(follower);
 }

@@ -1,18 +1,10 @@
-/* Follows the logs of many containers as they grow, with a few long polls to each node. */
+/* Follows the logs of many containers as they grow, with a few long polls to each node. What a node has
+ * uploaded and deleted meanwhile is read from the aggregated logs, which blocks the loop. A follower serves
+ * one application. */
 #pragma once
 
-#include "proto/heddle.pb-c.h"
+#include "tools/client/positions.h"
 #include "tools/client/session.h"
-
-/* How far each log file of a container has been read. Zeroed, nothing has. */
-struct log_positions {
-    struct arena arena;
-    Pb__LogPosition **files;
-    size_t count;
-};
-
-/* Moves past `chunk`. -EPROTO unless it continues its file. */
-int log_positions_advance(struct log_positions *positions, const Pb__LogChunk *chunk);
 
 enum stream_end {
     STREAM_COMPLETE,
@@ -20,7 +12,7 @@ enum stream_end {
     STREAM_UNSUPPORTED, /* The node refuses, as stock YARN's does. */
 };
 
-/* Embedded in its owner, zeroed but for the first four fields. */
+/* Embedded in its owner, zeroed but for the first four fields and what else the owner sets. */
 struct log_stream {
     struct container_id container;
     struct endpoint node;
@@ -31,8 +23,12 @@ struct log_stream {
     /* The owner sets this once the container has ended: how long to go on without a new byte. Until then the
      * stream waits for its node and its container without limit. */
     int64_t patience_ms;
+    const char *user;     /* The application's, if that is not the session's. */
+    bool keeps_positions; /* The owner may then give positions to start from, and has to free them. */
 
     struct log_positions positions;
+    uint64_t upload_mark; /* As of when the aggregated logs were last read. */
+    bool needs_store;
     int fruitless_tries;
     int64_t fruitless_since_ms;
     struct list link;

@@ -1,0 +1,243 @@
+"""What a node uploads and when, under a scripted ResourceManager. `heddle logs` reads the result."""
+
+import json
+import os
+import signal
+import socket
+import stat
+
+import pytest
+
+from tests.support import stock
+from tests.support.cluster import heddle, is_alive, wait_for
+from tests.support.node import NOBODY, USER, Node, app_name, children, context
+from tests.support.wire import pb
+
+NM = "yarn.nodemanager."
+POLICY = "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.{}LogAggregationPolicy"
+ROLLING = {
+    f"{NM}log-aggregation.roll-monitoring-interval-seconds": 1,
+    f"{NM}log-aggregation.roll-monitoring-interval-seconds.min": 1,
+}
+
+
+class Aggregating(Node):
+    def __init__(self, settings=None, **options):
+        super().__init__(**options)
+        self.root = self.dir / "remote"
+        self.shared = {"yarn.log-aggregation-enable": "true", f"{NM}remote-app-log-dir": self.root.as_uri()}
+        self.shared |= settings or {}
+        self.settings |= self.shared
+
+    def begin(self, script, *, app=1, am=False, **rules):
+        """Runs a script in the container's log folder."""
+        container = self.new_id(app)
+        (path := self.dir / f"{container.id}.sh").write_text(script)
+        launch = context(f"cd <LOG_DIR>; exec bash {path} >>stdout")
+        kind = pb.APPLICATION_MASTER if am else pb.TASK
+        token = self.container_token(container, containerType=kind, logAggregationContext=rules or None)
+        assert not self.request_start(launch, token, self.nm_token(app)).failed_requests
+        return container
+
+    def ran(self, script, **options):
+        return self.wait(self.begin(script, **options)).container_id
+
+    def end_app(self, container):
+        self.rm.order(applications_to_cleanup=[container.app_attempt_id.application_id])
+
+    def report(self, container, status):
+        app = container.app_attempt_id.application_id
+
+        def matching():
+            reports = (one for beat in self.rm.heartbeats for one in beat.log_aggregation_reports_for_apps)
+            return [
+                one for one in reports if (one.application_id, one.log_aggregation_status) == (app, status)
+            ]
+
+        return wait_for(matching, f"the status {pb.LogAggregationStatus.Name(status)}")[-1]
+
+    def aggregate(self, container):
+        self.end_app(container)
+        return self.report(container, pb.LOG_SUCCEEDED)
+
+    def remote(self, container):
+        number = container.app_attempt_id.application_id.id
+        return self.root / USER / "bucket-logs-tfile" / f"{number:04}" / app_name(container)
+
+    def read(self, container, **options):
+        """`heddle logs --json`, with no ResourceManager to ask."""
+        with socket.socket() as silent:
+            silent.bind(("127.0.0.1", 0))
+            rm = {"yarn.resourcemanager.address": "{}:{}".format(*silent.getsockname())}
+            stock.write_site(self.dir / "conf" / "yarn-site.xml", self.shared | rm)
+            return heddle("logs", "--conf", self.dir / "conf", "--json", app_name(container), **options)
+
+    def stored(self, container):
+        """The application's files, by container number and name."""
+        logs = json.loads(self.read(container).stdout)["logs"]
+        files = {(int(log["container"][-6:]), log["file"]): log["text"] for log in logs}
+        assert len(files) == len(logs)
+        return files
+
+    def await_deletion(self, container):
+        wait_for(lambda: not self.logs(container).parent.exists(), "the local logs to go")
+
+
+@pytest.fixture(scope="module")
+def node():
+    with Aggregating({f"{NM}logaggregation.threadpool-size-max": 1}) as running:
+        yield running
+
+
+def test_logs_go_where_yarn_puts_them_and_then_leave_the_node(node):
+    first, second = node.ran("seq 200000; echo x >'é \"😀'"), node.ran("echo two")
+    node.aggregate(first)
+    (file,) = node.remote(first).iterdir()
+    assert file.name == "{}_{}".format(*node.address)
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, *file.parents[:5])]
+    assert modes == [0o640, 0o770, 0o770, 0o770, 0o770, 0o1777]
+    assert node.stored(first) == {
+        (first.id, "stdout"): "".join(f"{number}\n" for number in range(1, 200001)),
+        (first.id, 'é "😀'): "x\n",
+        (second.id, "stdout"): "two\n",
+    }
+    node.await_deletion(first)
+    assert not node.find(f"logs/.aggregation/{app_name(first)}")
+
+    file.write_bytes(file.read_bytes()[:-1])
+    result = node.read(first, check=False)
+    assert result.returncode == 1
+    assert f"{file.name}: it is cut short" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("app", "policy", "parameters", "kept"),
+    [
+        (2, "AMOnly", None, {"am"}),
+        (3, "AMOrFailedContainer", None, {"am", "1"}),
+        (4, "FailedContainer", None, {"1"}),
+        (5, "FailedOrKilledContainer", None, {"1", "143"}),
+        (6, "SampleContainer", "SR:0,MIN:0", {"am", "1", "143"}),
+        (7, "SampleContainer", "SR:1,MIN:0", {"am", "0", "1", "143"}),
+        (8, "Unheard", None, {"am", "0", "1", "143"}),
+        (9, "NoneContainer", None, set()),
+    ],
+)
+def test_the_policy_chooses_containers(node, app, policy, parameters, kept):
+    rules = {
+        "log_aggregation_policy_class_name": POLICY.format(policy),
+        "log_aggregation_policy_parameters": parameters,
+    }
+    master = node.ran("printf am", app=app, am=True, **rules)
+    for task in [node.begin(f"printf {code}; exit {code}", app=app) for code in (0, 1, 143)]:
+        node.wait(task)
+    node.aggregate(master)
+    assert (set(node.stored(master).values()) if any(node.remote(master).glob("*")) else set()) == kept
+    node.await_deletion(master)
+
+
+def test_patterns_choose_files_and_a_wrong_one_loses_nothing(node):
+    script = "echo >a.log; echo >b.log; echo >c.txt"
+    chosen = node.ran(script, app=10, include_pattern=r"\.log", exclude_pattern="^b")
+    wrong = node.ran(script, app=11, include_pattern="(")
+    node.aggregate(chosen)
+    assert list(node.stored(chosen)) == [(chosen.id, "a.log")]
+    assert 'The pattern "(" is not applied' in node.aggregate(wrong).diagnostics
+    assert len(node.stored(wrong)) == 3
+
+
+def test_no_link_or_pipe_is_followed(node, tmp_path):
+    (tmp_path / "secret").write_text("secret")
+    tricks = f"echo own; ln stdout twin; mkfifo pipe ../.uploaded; ln -s {tmp_path}/secret link"
+    container = node.ran(tricks, app=12)
+    node.ran(f"cd ..; rm -r $CONTAINER_ID; ln -s {tmp_path} $CONTAINER_ID", app=12)
+    if os.geteuid() == 0:
+        (node.dir / "foreign").write_text("secret")
+        os.chown(node.dir / "foreign", NOBODY, -1)
+        os.link(node.dir / "foreign", node.logs(container) / "hard")
+    node.aggregate(container)
+    assert node.stored(container) == {(container.id, "stdout"): "own\n"}
+    node.await_deletion(container)
+    assert (tmp_path / "secret").exists()
+
+
+def test_a_folder_that_refuses_fails_early_keeps_the_logs_and_holds_no_worker(node):
+    refused = node.begin("echo kept; sleep 600", app=13)
+    node.remote(refused).parents[1].mkdir(parents=True, exist_ok=True)
+    node.remote(refused).parent.touch()
+    assert str(node.remote(refused)) in node.report(refused, pb.LOG_RUNNING_WITH_FAILURE).diagnostics
+    node.end_app(refused)
+    assert "Not a directory" in node.report(refused, pb.LOG_FAILED).diagnostics
+    node.aggregate(node.ran("echo", app=14))  # With the only worker.
+    wait_for(lambda: not children(node.launcher), "every worker to end")
+    assert node.output(refused) == "kept\n"
+
+    node.remote(refused).parent.unlink()
+    node.await_deletion(refused)
+    assert node.stored(refused) == {(refused.id, "stdout"): "kept\n"}
+
+
+def test_a_shutdown_uploads_and_a_restart_finishes_what_a_crash_left():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = "{}:{}".format(*free.getsockname())
+    with Aggregating({f"{NM}address": address, f"{NM}log.retain-seconds": 0}) as node:
+        first = node.begin("echo one; sleep 600")
+        node.lines(first)
+        assert node.exit_code(signal.SIGTERM) == 0
+        node.report(first, pb.LOG_SUCCEEDED)
+        assert not node.logs(first).exists()
+
+        node.spawn()
+        node.await_registration()
+        second = node.ran("echo two")
+        node.exit_code(signal.SIGKILL)
+        wait_for(lambda: not is_alive(node.launcher), "the launcher to exit")
+        node.spawn()
+        node.await_registration()
+        node.await_deletion(second)
+        assert node.stored(first) == {(first.id, "stdout"): "one\n", (second.id, "stdout"): "two\n"}
+
+
+def test_rolling_uploads_only_new_bytes_and_deletes_only_what_nobody_writes():
+    with Aggregating(ROLLING | {f"{NM}log-aggregation.compression-type": "gz"}) as node:
+        script = "echo one; echo old >app.1; echo late >held; mkfifo gate; read <gate; echo two; sleep 600"
+        running = node.begin(script, rolled_logs_include_pattern=".", rolled_logs_exclude_pattern="held")
+        ended = node.ran("echo done >held")
+        node.lines(running)
+        folder = node.logs(running)
+        wait_for(lambda: (folder / "gate").exists() and not (folder / "app.1").exists(), "a roll")
+        wait_for(lambda: not node.logs(ended).exists(), "the ended container's logs to go")
+        early = {(running.id, "app.1"): "old\n", (ended.id, "held"): "done\n"}
+        assert node.stored(running) == early | {(running.id, "stdout"): "one\n"}
+        (folder / "gate").write_text("\n")
+        node.lines(running, 2)
+        node.aggregate(running)
+        late = {(running.id, "stdout"): "one\ntwo\n", (running.id, "held"): "late\n"}
+        assert node.stored(running) == early | late
+
+
+def test_only_the_newest_rolled_files_are_kept_and_a_rewritten_log_starts_again():
+    with Aggregating(ROLLING | {f"{NM}log-aggregation.num-log-files-per-app": 1}) as node:
+        script = "echo first; mkfifo gate; read <gate; echo the second >stdout; sleep 600"
+        container = node.begin(script, rolled_logs_include_pattern="stdout")
+        wait_for(lambda: node.find(f"logs/{app_name(container)}/.uploaded"), "a roll")
+        (node.logs(container) / "gate").write_text("\n")
+        wait_for(lambda: node.output(container) == "the second\n", "the new content")
+        node.exit_code(signal.SIGTERM)
+        assert len(list(node.remote(container).iterdir())) == 1
+        assert node.stored(container) == {(container.id, "stdout"): "the second\n"}
+
+
+def test_a_format_that_heddle_lacks_is_passed_over_or_refused():
+    formats = "yarn.log-aggregation.file-formats"
+    with Aggregating({formats: "IFile,TFile", "yarn.log-aggregation.enable-local-cleanup": "false"}) as node:
+        assert "Heddle does not write IFile" in node.log()
+        container = node.ran("echo one")
+        node.aggregate(container)
+        assert node.stored(container) == {(container.id, "stdout"): "one\n"}
+        node.exit_code(signal.SIGTERM)
+        assert node.output(container) == "one\n"
+        node.settings[formats] = "IFile"
+        node.spawn()
+        assert node.exit_code() != 0
+        assert "Heddle writes only TFile" in node.log()
