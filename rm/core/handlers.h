@@ -52,7 +52,7 @@ Pb__ResourceTypeInfo **part_resource_types(const struct core *core, struct arena
 
 Pb__ApplicationReport *report_app(const struct core *core, struct call *call, const struct app *app);
 /* A step lists at most so many applications or nodes, and looks at no more than so many. */
-enum { SLICE_REPORTS = 16, SLICE_LOOKS = 256 };
+enum { SLICE_REPORTS = 8, SLICE_LOOKS = 256 };
 
 typedef bool app_filter_fn(const struct core *core, struct call *call, const struct app *app,
                            const void *context);
