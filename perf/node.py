@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perf import report
+from perf import report, shuffle
 from perf.node_jobs import Clusters
 from perf.node_rig import Rig
 from tests.support import network, stock
@@ -177,15 +177,19 @@ def main() -> None:
         print(logs.getvalue()[-20000:], file=sys.stderr)
         raise
 
+    served = shuffle.measure(quick)
+
     results = {measure.key: _compare(measure, samples) for measure in MEASURES if measure.key in samples}
     whole = {
         "machine": machine,
         "workload": dataclasses.asdict(workload),
         "measures": results,
+        "shuffle": served,
         "runs": samples,
     }
     json_path.write_text(json.dumps(whole, indent=2) + "\n")
     print(f"\nOne node, and {workload.containers} containers to watch\n{_table(results)}")
+    print(f"\n{shuffle.report(served)}")
     print(f"\nEvery figure and setting is in {json_path}.")
     if quick:
         print("This was a quick run on a cold JVM: its figures mean nothing.")

@@ -137,6 +137,12 @@ def example(
     return _client(conf_dir, "org.apache.hadoop.util.RunJar", jar, name, *options, *args, user=user)
 
 
+def mapred_job(conf_dir: Path, *args: str) -> str:
+    """The output of `mapred job ARGS...`, which must succeed."""
+    with _client(conf_dir, "org.apache.hadoop.mapred.JobClient", *args) as client:
+        return client.succeed()
+
+
 def distributed_shell(conf_dir: Path, *args: str) -> Job:
     jar = _release_jar("hadoop-yarn-applications-distributedshell")
     return _client(

@@ -57,7 +57,6 @@ class MixedCluster(contextlib.ExitStack):
         self.dir = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="heddle-mixed-"))).resolve()
         self.dir.chmod(0o755)
         self.conf_dir = self.dir / "conf"
-        self.hadoop_home = stock.hadoop_home()
         self._jvm_flags = jvm_flags
         self._running: dict[str, tuple[stock.Daemon, contextlib.ExitStack]] = {}
         chosen = {
@@ -112,7 +111,7 @@ class MixedCluster(contextlib.ExitStack):
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=environment({"HADOOP_HOME": str(self.hadoop_home)}),
+                env=environment({"HADOOP_HOME": str(stock.hadoop_home())}),
             )
         try:
             stock.wait_for_lines(process, log, ("is ready" if name == "rm" else "Registered as",))
@@ -128,7 +127,7 @@ class MixedCluster(contextlib.ExitStack):
             return stock.run_resource_manager(folder, jvm_flags=self._jvm_flags)
         # The `yarn` script exports these before it starts a daemon.
         homes = (f"HADOOP{part}_HOME" for part in ("", "_COMMON", "_HDFS", "_YARN", "_MAPRED"))
-        env = {**dict.fromkeys(homes, str(self.hadoop_home)), "HADOOP_CONF_DIR": str(folder / "conf")}
+        env = {**dict.fromkeys(homes, str(stock.hadoop_home())), "HADOOP_CONF_DIR": str(folder / "conf")}
         return stock.run_node_manager(folder, jvm_flags=self._jvm_flags, version=stock.RELEASE, env=env)
 
     def start(self, name: str, kind: str) -> stock.Daemon:
