@@ -115,6 +115,9 @@ static void scan_status(struct reader r)
         case STATUS_HEALTH:
             health = scan_health(reader_over(only_once(&r), r.scan));
             break;
+        case STATUS_INCREASED:
+            r.scan->has_news = true;
+            break;
         case STATUS_CHANGES_ONLY:
             changes_only = number_of(&r) != 0;
             break;

@@ -111,6 +111,8 @@ int settings_read(struct config *config, struct settings *settings, struct error
     if (rc == 0)
         rc = read_labels(config, settings, err) ?: read_aggregation(config, settings, err);
     if (rc == 0)
+        rc = config_bool(config, RM "auto-update.containers", false, &settings->pushes_increases, err);
+    if (rc == 0)
         rc = read_limits_and_times(config, settings, err);
     return rc == 0 ? read_scheduling(config, settings, err) : rc;
 }

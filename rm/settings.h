@@ -11,7 +11,8 @@ enum { LABEL_MAX_BYTES = 255 };
 struct settings {
     struct resource_types types;
     bool charge_usage;
-    bool has_topology; /* Racks are to be looked up. settings_read leaves it false. */
+    bool pushes_increases; /* To the nodes, so that AMs need not. */
+    bool has_topology;     /* Racks are to be looked up. settings_read leaves it false. */
     bool has_labels, nodes_label_themselves;
     char am_label[LABEL_MAX_BYTES + 1]; /* For AMs that name none. */
 

@@ -66,6 +66,7 @@ static void run_free(struct core *core, struct run *run)
     }
     visits_fini(&run->visits);
     roster_fini(&run->containers);
+    resizes_fini(core, &run->resizes);
     exits_clear(&run->exits);
     exits_clear(&run->sent_exits);
     buf_fini(&run->sent_grants);

@@ -93,6 +93,10 @@ void container_granted(struct core *core, struct container *container)
     struct app *app = container_app(container);
     struct run *run = app->run;
     const struct request_key *key = scheduler_container_key(&container->sched);
+    if (container->has_resize) {
+        resize_granted(core, container);
+        return;
+    }
     container->attempt = app->attempt_count;
     container->number = ++app_attempt(app)->last_container_number;
     container->app_number = app->id.number;
@@ -146,13 +150,16 @@ struct grant container_deliver(struct core *core, struct container *container)
 
 struct grant container_as_grant(const struct core *core, const struct container *container)
 {
-    return (struct grant){
+    struct grant grant = {
         .number = container->number,
         .delivered_ms = wall_ms_at(core, container->since_ms),
         .attempt = container->attempt,
         .node = container_node(container),
         .key = *scheduler_container_key(&container->sched),
     };
+    if (container->has_resize)
+        resize_describe(container, &grant);
+    return grant;
 }
 
 void container_running(struct container *container)
@@ -199,6 +206,8 @@ static void finish(struct core *core, struct container *container, int32_t exit_
     if (container->state == CONTAINER_RUNNING || may_have_run)
         history_add(core, container, exit_status, diagnostics, still_runs);
 
+    if (container->has_resize)
+        resize_forget(core, container);
     app_accrue(core, app);
     resource_add(&run->allocated, &key->size, -1);
     count_containers(core, -1);

@@ -66,6 +66,10 @@ const struct node *node_to_list(const struct core *core, struct call *call, size
 Pb__NodeReport *report_node(const struct core *core, struct arena *arena, const struct node *node);
 /* The largest fraction that `part` is of `whole`, over the resources that count. */
 float dominant_fraction(const struct core *core, struct resource part, struct resource whole);
+/* master.c: appends a container and, if it is due, the token for its node. */
+void add_grant(const struct core *core, struct token_list *tokens, const struct app *app,
+               const struct grant *grant, Pb__Container **container_slot, Pb__NMToken **nm_tokens,
+               size_t *nm_token_count);
 /* report/doomed.c: the warning of preemption, or NULL if none of its containers is in danger. */
 Pb__PreemptionMessage *report_doomed(const struct core *core, struct arena *arena, const struct app *app);
 /* report/waiting.c: why the application is not being granted what it asks for, or NULL. */

@@ -42,10 +42,9 @@ static void set_tracking_url(struct attempt *attempt, const char *url)
         text_replace(&attempt->tracking_url, url, URL_MAX_BYTES);
 }
 
-/* Appends a container and, if it is due, the token for its node. */
-static void add_grant(const struct core *core, struct token_list *tokens, const struct app *app,
-                      const struct grant *grant, Pb__Container **container_slot, Pb__NMToken **nm_tokens,
-                      size_t *nm_token_count)
+void add_grant(const struct core *core, struct token_list *tokens, const struct app *app,
+               const struct grant *grant, Pb__Container **container_slot, Pb__NMToken **nm_tokens,
+               size_t *nm_token_count)
 {
     struct arena *arena = tokens->arena;
     Pb__Container *container = *container_slot = wire_new(&pb__container__descriptor, arena);
@@ -57,6 +56,8 @@ static void add_grant(const struct core *core, struct token_list *tokens, const 
     container->resource = part_resource(core, arena, grant->key.size);
     container->priority = part_priority(arena, grant->key.priority);
     PB_SET(container, allocation_request_id, grant->key.id);
+    if (grant->version > 0)
+        PB_SET(container, version, grant->version);
     token_for_container(core, tokens, app, grant, &container->container_token);
 
     Pb__NMToken *token = grant->with_nm_token ? wire_new(&pb__nmtoken__descriptor, arena) : NULL;
@@ -158,10 +159,9 @@ static bool check_blacklist(struct call *call, const Pb__ResourceBlacklistReques
 static bool check_allocate(const struct core *core, struct call *call, const struct app *app,
                            const Pb__AllocateRequest *in, struct ask *asks)
 {
-    if (in->n_update_requests > 0 || in->n_scheduling_requests > 0)
-        return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST, "Heddle lacks %s",
-                         in->n_update_requests > 0 ? "container resizing"
-                                                   : "placement constraints (scheduling requests)");
+    if (in->n_scheduling_requests > 0)
+        return call_fail(call, EXCEPTION_INVALID_RESOURCE_REQUEST,
+                         "Heddle lacks placement constraints (scheduling requests)");
     size_t additions = in->blacklist_request ? in->blacklist_request->n_blacklist_additions : 0;
     for (size_t i = 0; i < in->n_ask; i++) {
         if (!ask_from_wire(core, call, app, in->ask[i], &asks[i]))
@@ -216,6 +216,7 @@ static void compose_reply(struct core *core, struct app *app)
         *grant = container_deliver(core, LIST_POP_ITEM(&run->undelivered, struct container, link));
         grant->with_nm_token = app_needs_nm_token(core, app, grant->node);
     }
+    resizes_compose(core, app);
     exits_clear(&run->sent_exits);
     run->sent_exits = run->exits;
     run->exits = (struct buf){0};
@@ -270,11 +271,13 @@ static void send_reply(const struct core *core, struct call *call, const struct 
     struct arena *arena = call->arena;
     struct token_list tokens = {.first = &call->tokens, .arena = arena};
     size_t count = run->sent_grants.len / sizeof(struct grant);
-    if (!PB_RESERVE(arena, reply, allocated_containers, count) || !PB_RESERVE(arena, reply, nm_tokens, count))
+    if (!PB_RESERVE(arena, reply, allocated_containers, count) ||
+        !PB_RESERVE(arena, reply, nm_tokens, count + resizes_sent_count(&run->resizes)))
         return;
     BUF_EACH(grant, &run->sent_grants, struct grant)
         add_grant(core, &tokens, app, grant, &reply->allocated_containers[reply->n_allocated_containers++],
                   reply->nm_tokens, &reply->n_nm_tokens);
+    resizes_send(core, &tokens, app, reply);
     add_exits(arena, &run->sent_exits, reply);
     add_changed_nodes(core, arena, run->sent_changes_after, reply);
     reply->preempt = report_doomed(core, arena, app);
@@ -296,7 +299,8 @@ static bool take_allocate(struct core *core, struct call *call, struct app *app,
     if (attempt->state == ATTEMPT(RUNNING)) {
         attempt->progress = in->progress > 0 ? fminf(in->progress, 1) : 0;
         set_tracking_url(attempt, in->tracking_url);
-        if (apply_allocate(core, app, in, asks) < 0)
+        if ((in->n_update_requests > 0 && resizes_ask(core, call->arena, app, in) < 0) ||
+            apply_allocate(core, app, in, asks) < 0)
             return call_out_of_memory(call);
         /* Now, so that an ask that fits is granted in this very reply. */
         core_schedule(core);

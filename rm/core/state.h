@@ -11,6 +11,7 @@
 #include "proto/usage.h"
 #include "rm/core.h"
 #include "rm/core/aggregation.h"
+#include "rm/core/resize.h"
 #include "rm/core/roster.h"
 #include "rm/core/visits.h"
 #include "rm/world/topology.h"
@@ -55,7 +56,7 @@ struct node {
 
 /* Something for a node to do, sent in a heartbeat's reply. */
 struct directive {
-    enum { DIRECTIVE_KILL, DIRECTIVE_FORGET, DIRECTIVE_CLEAN_APP, DIRECTIVE_SIGNAL } kind;
+    enum { DIRECTIVE_KILL, DIRECTIVE_FORGET, DIRECTIVE_CLEAN_APP, DIRECTIVE_SIGNAL, DIRECTIVE_RESIZE } kind;
     Pb__SignalContainerCommand signal;
     struct container_id id;
 };
@@ -80,6 +81,7 @@ struct container {
     unsigned state : 2, usage_source : 2;
     bool is_of_this_cluster : 1; /* Its application's id has this ResourceManager's start in it. */
     bool is_listed : 1;          /* Scratch, while a node's full list is read. */
+    bool has_resize : 1;
     union {
         /* In its run's `undelivered` while GRANTED, and in the core's `unstarted` while DELIVERED. */
         struct list link;
@@ -131,7 +133,7 @@ struct attempt {
 /* A container as an allocate reply gives it. */
 struct grant {
     int64_t number, delivered_ms;
-    int32_t attempt;
+    int32_t attempt, version;
     struct node *node;
     struct request_key key;
     bool with_nm_token;
@@ -160,6 +162,7 @@ struct run {
     struct roster containers;
     struct resource allocated; /* Since accrued_until_ms. */
     struct list undelivered;
+    struct resizes resizes;
     struct buf exits; /* Of struct exit, for the next reply. */
     struct timer am_expiry, lifetime;
     int64_t am_seen_ms, accrued_until_ms;

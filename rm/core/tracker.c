@@ -25,7 +25,19 @@ struct report {
     int32_t exit_status;
     const char *diagnostics;
     struct usage usage;
+    const Pb__Resource *size;
+    ProtobufCBinaryData packed_size; /* In its place. */
 };
+
+static void read_container_size(struct core *core, const struct container *container,
+                                const struct report *report)
+{
+    AUTO_ARENA struct arena arena = {0};
+    resize_reported(core, container,
+                    report->packed_size.data
+                        ? wire_unpack(&pb__resource__descriptor, report->packed_size, &arena)
+                        : report->size);
+}
 
 static void read_report(struct core *core, struct node *node, const struct report *report)
 {
@@ -33,6 +45,8 @@ static void read_report(struct core *core, struct node *node, const struct repor
     if (container) {
         if (container->state != CONTAINER_RUNNING)
             aggregation_expect(core, container_app(container), node);
+        if (container->has_resize)
+            read_container_size(core, container, report);
         container_running(container);
         container->is_listed = true;
         container_measured(core, container, &report->usage);
@@ -135,6 +149,7 @@ static void read_survivors(struct core *core, struct node *node,
                         .has_ended = status->container_state == PB__CONTAINER_STATE__C_COMPLETE,
                         .exit_status = status->container_exit_status,
                         .diagnostics = status->diagnostics,
+                        .size = status->resource,
                     });
     }
     /* Before its first heartbeat this may be a repeated call, older than the containers granted since. */
@@ -258,7 +273,9 @@ static int read_status(struct core *core, const struct call *call, struct node *
     if (!status->changes_only)
         unlist_all(node);
     for (size_t i = 0; i < call->sightings.count; i++)
-        read_report(core, node, &(struct report){.id = call->sightings.items[i].id});
+        read_report(core, node,
+                    &(struct report){.id = call->sightings.items[i].id,
+                                     .packed_size = call->sightings.items[i].size});
     for (size_t i = 0; i < status->n_containersstatuses; i++) {
         const Pb__ContainerStatus *container = status->containersstatuses[i];
         read_report(core, node,
@@ -268,7 +285,14 @@ static int read_status(struct core *core, const struct call *call, struct node *
                         .exit_status = container->exit_status,
                         .diagnostics = container->diagnostics,
                         .usage = usage_from_wire(container->usage),
+                        .size = container->capability,
                     });
+    }
+    for (size_t i = 0; i < status->n_increased_containers; i++) {
+        const Pb__Container *increased = status->increased_containers[i];
+        const struct container *container = container_on(core, node, container_id_from_wire(increased->id));
+        if (container && container->has_resize)
+            resize_reported(core, container, increased->resource);
     }
     if (mailbox_wants_usage(&node->mailbox, &core->bulletin, status->response_id))
         read_usage(core, node, status->packed_usage);
@@ -285,14 +309,16 @@ static Pb__SignalContainerRequest *part_signal(struct arena *arena, const struct
     return arena_copy(arena, &wire, sizeof(wire));
 }
 
-static void add_directives(struct arena *arena, const struct buf *directives,
+static void add_directives(const struct core *core, struct call *call, const struct buf *directives,
                            Pb__NodeHeartbeatResponse *reply)
 {
+    struct arena *arena = call->arena;
     size_t count = directives->len / sizeof(struct directive);
     if (!PB_RESERVE(arena, reply, containers_to_cleanup, count) ||
         !PB_RESERVE(arena, reply, containers_to_be_removed_from_nm, count) ||
         !PB_RESERVE(arena, reply, applications_to_cleanup, count) ||
-        !PB_RESERVE(arena, reply, containers_to_signal, count))
+        !PB_RESERVE(arena, reply, containers_to_signal, count) ||
+        !PB_RESERVE(arena, reply, containers_to_update, count))
         return;
     BUF_EACH(directive, directives, struct directive) {
         if (directive->kind == DIRECTIVE_KILL)
@@ -301,6 +327,8 @@ static void add_directives(struct arena *arena, const struct buf *directives,
             PB_APPEND(reply, containers_to_be_removed_from_nm, part_container_id(arena, directive->id));
         else if (directive->kind == DIRECTIVE_CLEAN_APP)
             PB_APPEND(reply, applications_to_cleanup, part_app_id(arena, directive->id.attempt.app));
+        else if (directive->kind == DIRECTIVE_RESIZE)
+            resize_tell_node(core, call, directive->id, reply);
         else
             PB_APPEND(reply, containers_to_signal, part_signal(arena, directive));
     }
@@ -393,7 +421,7 @@ void on_heartbeat(struct core *core, struct call *call, const void *request, voi
     /* A repeat gets the directives of the reply that was lost. If an I/O thread gave that, there were none.
      */
     if (node->sent_response_id == reply_id)
-        add_directives(call->arena, &node->sent_directives, reply);
+        add_directives(core, call, &node->sent_directives, reply);
 }
 
 void on_unregister_node(struct core *core, struct call *call UNUSED, const void *request,

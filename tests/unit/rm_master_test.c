@@ -168,9 +168,9 @@ static void a_refused_allocate_changes_nothing(void **state UNUSED)
     request->blacklist_request = NEW(Pb__ResourceBlacklistRequest, resource_blacklist_request);
     ADD(request->blacklist_request, blacklist_additions, "*");
     assert_refused(rm_try_allocate(&am, request), INVALID_BLACKLIST_REQUEST, "*");
-    request->n_update_requests = 1;
-    request->update_requests = &(ProtobufCBinaryData){0};
-    assert_refused(rm_try_allocate(&am, request), INVALID_RESOURCE_REQUEST, "resizing");
+    request->n_scheduling_requests = 1;
+    request->scheduling_requests = &(ProtobufCBinaryData){0};
+    assert_refused(rm_try_allocate(&am, request), INVALID_RESOURCE_REQUEST, "placement constraints");
     assert_int_equal(rm_root_queue()->containers, 1);
     assert_int_equal(rm_allocate(&am, NULL)->n_completed_container_statuses, 0);
 }

@@ -34,7 +34,7 @@ static const char *const policies[][20] = {
 
 static uint64_t dice;
 static struct fake_node *nodes[NODES];
-static size_t most_containers;
+static size_t most_containers, updates;
 
 #define ROLL(sides) dice_roll(&dice, sides)
 #define PICK(array) (array)[ROLL(ARRAY_LEN(array))]
@@ -133,6 +133,17 @@ static void submit(void)
     rm_try_submit(context);
 }
 
+static Pb__UpdateContainerRequest *some_resize(const struct container *container)
+{
+    Pb__UpdateContainerRequest *update = NEW(Pb__UpdateContainerRequest, update_container_request);
+    update->container_id = rm_container_id(container_id_of(container));
+    update->container_version = container_as_grant(rm.core, container).version;
+    update->update_type =
+        ROLL(2) ? PB__CONTAINER_UPDATE_TYPE__INCREASE_RESOURCE : PB__CONTAINER_UPDATE_TYPE__DECREASE_RESOURCE;
+    update->capability = rm_size(1024 << ROLL(3), 1);
+    return update;
+}
+
 static void act_as_master(void)
 {
     struct fake_am am = {.id = some_attempt()};
@@ -142,7 +153,11 @@ static void act_as_master(void)
     Pb__AllocateRequest *request = rm_asking((int32_t)ROLL(4), 1024 << ROLL(2));
     spoil(request->ask[0], 20);
     spoil(request, 10);
+    const struct container *resized = container_find(rm.core, (struct container_id){am.id, ROLL(6)});
+    if (resized)
+        ADD(request, update_requests, some_resize(resized));
     const Pb__AllocateResponse *reply = rm_try_allocate(&am, request);
+    updates += reply ? reply->n_updated_containers : 0;
     for (size_t i = 0; reply && i < reply->n_allocated_containers; i++) {
         const Pb__Container *container = reply->allocated_containers[i];
         for (size_t n = 0; n < NODES; n++)
@@ -207,8 +222,13 @@ static void check_accounts(void)
         assert_true(node->was_resized || resource_fits(&view.allocated, &node->capacity));
         on_nodes += (size_t)view.container_count;
     }
-    LIST_EACH(app, &rm.core->apps_by_age, struct app, in_core)
-        in_apps += app->run ? app->run->containers.count : 0;
+    LIST_EACH(app, &rm.core->apps_by_age, struct app, in_core) {
+        if (!app->run)
+            continue;
+        struct app_view view = scheduler_app_view(app->run->sched);
+        assert_memory_equal(&app->run->allocated, &view.standing.allocated, sizeof(struct resource));
+        in_apps += app->run->containers.count;
+    }
     assert_int_equal(on_nodes, in_apps);
     most_containers = MAX(most_containers, in_apps);
 }
@@ -249,6 +269,7 @@ static void no_history_breaks_the_accounts(void **state UNUSED)
         check_all_is_given_back();
         rm_stop(NULL);
     }
+    assert_true(updates > 100);
 }
 
 int main(void)

@@ -151,7 +151,9 @@ static void put_cause(const struct core *core, const struct app *app, const stru
         buf_puts(out, "every node with room is on its blacklist");
         break;
     case WAIT_STRICT_LOCALITY:
-        buf_puts(out, "it accepts only the hosts or racks that it named, and they have no room");
+        buf_puts(out, wait->is_increase
+                          ? "the container's node has no room"
+                          : "it accepts only the hosts or racks that it named, and they have no room");
         break;
     case WAIT_LOCALITY_DELAY:
         buf_puts(out, "the hosts that it prefers have no room, and it gives them a moment");
@@ -170,6 +172,8 @@ static void put_remedy(const struct explanation *e, struct buf *out)
         is_hopeless = wait->limit_count == 0;
     if (wait->is_preempting)
         buf_puts(out, "Containers of others are being preempted for it");
+    else if (wait->is_increase && (wait->reason == WAIT_NO_ROOM || wait->reason == WAIT_STRICT_LOCALITY))
+        buf_puts(out, "It goes on when containers on the same node end");
     else
         buf_puts(out, is_hopeless ? "It can never fit under that limit" : reasons[wait->reason].remedy);
     if (e->key.text[0])
@@ -188,6 +192,7 @@ static char *sentence(const struct core *core, struct arena *arena, const struct
     else
         buf_printf(&out, "Waiting for %s of %s",
                    app_attempt(app)->state == ATTEMPT(SCHEDULED) ? "its ApplicationMaster's container"
+                   : wait->is_increase                           ? "a container's increase"
                                                                  : "a container",
                    resource_text(&core->settings.types, &wait->size).text);
     if (wait->label && *wait->label)
