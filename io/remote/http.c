@@ -17,7 +17,7 @@ static int ask(struct remote *fs, const char *method, const char *path, uint64_t
     int rc = transfer_start(fs->client, &request, transfer, err);
     if (rc == 0)
         rc = transfer_reply(*transfer, reply, err);
-    if (rc < 0 || reply->status == STATUS_OK ||
+    if (rc != 0 || reply->status == STATUS_OK ||
         (offset > 0 && (reply->status == STATUS_PARTIAL || reply->status == STATUS_PAST_THE_END)))
         return rc;
     return error_set(err, web_status_code(reply->status), "the server answered with HTTP status %ld",
@@ -34,7 +34,7 @@ static struct remote_status status_of(const struct web_reply *reply)
 static int examine(struct remote *fs, const char *path, struct remote_status *status, struct error *err)
 {
     AUTO_TRANSFER struct transfer *transfer = NULL;
-    struct web_reply reply;
+    struct web_reply reply = {0};
     int rc = ask(fs, "HEAD", path, 0, &transfer, &reply, err);
     if (rc == 0)
         *status = status_of(&reply);
@@ -44,7 +44,7 @@ static int examine(struct remote *fs, const char *path, struct remote_status *st
 static int open_reader(struct remote *fs, const char *path, uint64_t offset, struct remote_reader *reader,
                        struct error *err)
 {
-    struct web_reply reply;
+    struct web_reply reply = {0};
     int rc = ask(fs, "GET", path, offset, &reader->transfer, &reply, err);
     if (rc < 0)
         return rc;

@@ -140,7 +140,7 @@ static int read_namenode(struct reading *r, const char *suffix, struct endpoint 
                          struct remote_servers *servers)
 {
     char key[640];
-    struct endpoint stated, web;
+    struct endpoint stated, web = {0};
     snprintf(key, sizeof(key), "dfs.namenode.rpc-address%s", suffix);
     int rc = address_of(r, key, RPC_PORT, &stated);
     snprintf(key, sizeof(key), "dfs.namenode.%s-address%s", r->is_https ? "https" : "http", suffix);
@@ -193,7 +193,7 @@ static int read_services(struct reading *r)
     r->is_https = rc == 0 && strcasecmp(policy, "HTTPS_ONLY") == 0;
     rc = rc ?: read_own_keys(r, r->hdfs) ?: read_own_keys(r, r->site);
     rc = rc ?: read_own_key(r, OWN_ADDRESS_KEY, &usual) ?: list_of(r, "dfs.nameservices", &ids);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     const char **kept = ARENA_ARRAY(&r->settings->arena, const char *, words_count(ids) + 1);
     for (size_t i = 0; kept && ids[i]; i++)
@@ -292,36 +292,36 @@ static bool find_service(const struct remote_settings *settings, const struct en
     return false;
 }
 
-int remote_resolve(const struct remote_settings *settings, const struct remote_url *given,
+int remote_resolve(const struct remote_settings *settings, const struct remote_url *url,
                    struct remote_servers *servers, struct error *err)
 {
-    struct remote_url url = remote_qualify(settings, *given);
-    enum remote_kind kind = remote_kind_of(&url);
-    bool has_host = url.host && *url.host, is_hdfs = remote_url_is(&url, "hdfs");
-    bool is_https = remote_url_is(&url, "https") || remote_url_is(&url, "swebhdfs");
+    struct remote_url full = remote_qualify(settings, *url);
+    enum remote_kind kind = remote_kind_of(&full);
+    bool has_host = full.host && *full.host, is_hdfs = remote_url_is(&full, "hdfs");
+    bool is_https = remote_url_is(&full, "https") || remote_url_is(&full, "swebhdfs");
     uint16_t port = kind == REMOTE_HTTP ? (is_https ? 443 : 80) : is_https ? HTTPS_PORT : HTTP_PORT;
     struct endpoint name;
     servers->count = 0;
     if (kind == REMOTE_UNKNOWN)
-        return error_set(err, -ENOTSUP, "Heddle has no client for %s:// URLs", url.scheme);
+        return error_set(err, -ENOTSUP, "Heddle has no client for %s:// URLs", full.scheme);
     if (kind == REMOTE_FILE)
-        return has_host && strcmp(url.host, "localhost") != 0
-                   ? error_set(err, -EINVAL, "a file:// URL cannot name the host %s", url.host)
+        return has_host && strcmp(full.host, "localhost") != 0
+                   ? error_set(err, -EINVAL, "a file:// URL cannot name the host %s", full.host)
                    : 0;
     if (!has_host)
         return error_set(err, -EINVAL, "the URL names no host, and fs.defaultFS is not of the scheme %s",
-                         url.scheme);
-    if (!endpoint_of(&url, is_hdfs ? RPC_PORT : port, &name) || !is_plain_host(name.host))
-        return error_set(err, -EINVAL, "the host \"%s\" or its port is malformed", url.host);
+                         full.scheme);
+    if (!endpoint_of(&full, is_hdfs ? RPC_PORT : port, &name) || !is_plain_host(name.host))
+        return error_set(err, -EINVAL, "the host \"%s\" or its port is malformed", full.host);
     if (is_hdfs && !find_service(settings, &name, servers))
         return error_set(err, -EDESTADDRREQ,
                          "the HTTP address of the HDFS \"%s\" is not known: set dfs.namenode.http-address in "
                          "hdfs-site.xml, or " OWN_ADDRESS_KEY_OF,
-                         url.port > 0 ? endpoint_text(&name).text : url.host, name.host);
+                         full.port > 0 ? endpoint_text(&name).text : full.host, name.host);
     /* A webhdfs:// URL without a port may name a name service. */
-    if (!is_hdfs && kind == REMOTE_WEBHDFS && url.port <= 0 && find_service(settings, &name, servers) &&
+    if (!is_hdfs && kind == REMOTE_WEBHDFS && full.port <= 0 && find_service(settings, &name, servers) &&
         is_https && !text_after(servers->bases[0], "https:"))
-        return error_set(err, -EDESTADDRREQ, "the HTTPS address of the HDFS \"%s\" is not known", url.host);
+        return error_set(err, -EDESTADDRREQ, "the HTTPS address of the HDFS \"%s\" is not known", full.host);
     if (servers->count == 0)
         add_server(servers, is_https, &name);
     return 0;

@@ -29,6 +29,7 @@ static int code_of_exception(const char *name, const char *message, long status)
         {"RecoveryInProgressException", -EAGAIN},
         {"AlreadyBeingCreatedException", -EAGAIN},
         {"ConnectException", -EAGAIN},
+        {"BlockMissingException", -EAGAIN},
         {"FileNotFoundException", -ENOENT},
         {"AccessControlException", -EACCES},
         {"SecurityException", -EACCES},
@@ -47,7 +48,10 @@ static int code_of_exception(const char *name, const char *message, long status)
     for (size_t i = 0; i < ARRAY_LEN(known); i++)
         if (strstr(message, known[i].name))
             return known[i].code;
-    return status >= 500 || strstr(message, "in startup mode") ? -EAGAIN : -EIO;
+    /* These come as a plain IOException. */
+    bool is_starting = strstr(message, "in startup mode") != NULL;
+    bool lacks_datanodes = strstr(message, "No active nodes") || strstr(message, "Failed to find datanode");
+    return status >= 500 || is_starting || lacks_datanodes ? -EAGAIN : -EREMOTE;
 }
 
 static int refusal(struct transfer *transfer, long status, struct error *err)
@@ -74,8 +78,8 @@ static int ask(struct remote *fs, const struct web_request *request, struct tran
     int rc = transfer_start(fs->client, request, transfer, err);
     if (rc == 0)
         rc = transfer_reply(*transfer, reply, err);
-    return rc < 0 || reply->status / 100 == 2 || reply->location ? rc
-                                                                 : refusal(*transfer, reply->status, err);
+    return rc != 0 || reply->status / 100 == 2 || reply->location ? rc
+                                                                  : refusal(*transfer, reply->status, err);
 }
 
 static void add_parameter(struct buf *query, const char *name, const char *value)
@@ -215,8 +219,10 @@ static int reach_datanode(struct remote *fs, const char *method, const char *pat
             return rc ?: asked;
         if (!reply.location) /* HttpFS serves the bytes itself. */
             return text_is(method, "GET") ? 0 : error_set(err, -EPROTO, "WebHDFS named no DataNode");
-        AUTO_FREE char *url = strdup(reply.location);
-        if (!url)
+        AUTO_BUF struct buf location = {0}; /* The reply's copy goes with its transfer. */
+        buf_puts(&location, reply.location);
+        const char *url = buf_text(&location);
+        if (location.failed)
             return error_sys(err, -ENOMEM, "open %s", path);
         rc = check_redirect(fs, url, err) ?: begin(fs, method, url, transfer, err);
         if (!remote_may_recover(rc))
@@ -276,7 +282,7 @@ static int change(struct remote *fs, const char *path, const char *query, struct
     AUTO_JSON json_t *answer = NULL;
     int rc = call(fs, "PUT", path, query, &answer, err);
     if (rc == 0 && json_is_false(json_object_get(answer, "boolean")))
-        return error_set(err, -EIO, "HDFS refused %.*s of %s", (int)strcspn(query, "&"), query, path);
+        return error_set(err, -EREMOTE, "HDFS refused %.*s of %s", (int)strcspn(query, "&"), query, path);
     return rc;
 }
 

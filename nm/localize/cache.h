@@ -30,7 +30,7 @@ void cache_free(struct cache *cache);
 void cache_watch_disks(struct cache *cache, const struct folder_set *good_dirs,
                        void (*on_fault)(void *context), void *context);
 
-/* The context's resources have passed fetch_check. If `pending` is zero afterwards they are all there, and
+/* The context's resources have passed resource_check. If `pending` is zero afterwards they are all there, and
  * there is no callback. It needs releasing even after a failure. */
 int localization_start(struct cache *cache, struct localization *localization, const char *user,
                        struct app_id app, const Pb__ContainerLaunchContext *context, struct error *err);

@@ -11,7 +11,6 @@
 
 /* The entry is built under this suffix, and renamed when it is whole. */
 #define FETCH_UNFINISHED "_tmp"
-#define fetch_check resource_check
 
 struct fetch_order {
     const char *owner_folder; /* The local folder, the user's or the application's. */

@@ -45,7 +45,7 @@ int queue_add(struct download_queue *queue, struct ticket *ticket)
     *ticket = (struct ticket){ticket->app, ticket->left_bytes, .state = TICKET_WAITING, .share = share};
     share->tickets++;
     struct list *after = &share->waiting;
-    while (after->prev && after->prev != &share->waiting &&
+    while (!list_empty(&share->waiting) && after->prev != &share->waiting &&
            rank_of(CONTAINER_OF(after->prev, struct ticket, link)) > rank_of(ticket))
         after = after->prev;
     list_append(after, &ticket->link);

@@ -52,8 +52,8 @@ static int read_rest(struct source *source, struct file *file, struct error *err
     if (rc == 0 && source->is_web)
         rc = check_web_reply(source, file, remote_reader_status(reader), err);
     for (ssize_t len; rc == 0 && (len = remote_read(reader, source->block, BLOCK_BYTES, err)) != 0;) {
-        if (len < 0)
-            return (int)len;
+        if (len < 0) /* HDFS refuses to be read from the very end. */
+            return (int64_t)file->offset == file->status.bytes ? 0 : (int)len;
         if ((rc = file_write_all(file->fd, source->block, (size_t)len)) < 0)
             return error_sys(err, rc, "write its copy");
         file->offset += (uint64_t)len;
@@ -116,7 +116,8 @@ static int bring(struct source *source, const char *path, const struct remote_st
 
 static int check_folders_above(struct source *source, const char *path, struct error *err)
 {
-    AUTO_FREE char *folder = strdup(path);
+    AUTO_ARENA struct arena arena = {0};
+    char *folder = arena_strdup(&arena, path);
     int rc = folder ? 0 : error_sys(err, -ENOMEM, "examine it");
     for (char *slash; rc == 0 && (slash = strrchr(folder, '/'));) {
         struct remote_status above;
@@ -145,7 +146,8 @@ static int examine(struct source *source, struct remote_status *status, struct e
 int fetch_remote(struct fetch *fetch, struct error *err)
 {
     AUTO_REMOTE struct remote *fs = NULL;
-    AUTO_FREE uint8_t *block = malloc(BLOCK_BYTES);
+    AUTO_ARENA struct arena arena = {0};
+    uint8_t *block = arena_alloc(&arena, BLOCK_BYTES);
     int rc = block ? remote_open(&fetch->settings->remote, &fetch->url, fetch->user, &fs, err)
                    : error_sys(err, -ENOMEM, "fetch it");
     struct source source = {fetch, fs, remote_kind_of(&fetch->url) == REMOTE_HTTP, block};
