@@ -1,5 +1,5 @@
-/* The applications of a run: each is submitted with an unmanaged ApplicationMaster, which then starts here.
- * The blocked ones are submitted first, so that a scheduler which goes by age must look past them. */
+/* The applications of a run. Those that run have an unmanaged ApplicationMaster, which starts here. The
+ * blocked ones among them are submitted first, so that a scheduler which goes by age must look past them. */
 #pragma once
 
 #include "perf/load/master.h"
@@ -10,10 +10,17 @@ struct apps;
 struct apps *apps_new(struct run *run, struct nodes *nodes, struct rpc_client *client);
 void apps_free(struct apps *apps);
 
+/* Submits those that have a master. */
 void apps_submit(struct apps *apps);
 struct master_census apps_census(const struct apps *apps);
 
 /* The rest are for when every master has registered. */
+
+/* Submits those that are to stay ACCEPTED. */
+void apps_submit_accepted(struct apps *apps);
+int64_t apps_unsubmitted(const struct apps *apps);
+/* Kills those. */
+void apps_kill_accepted(struct apps *apps);
 
 /* The master of an application that is not blocked. They take turns as `turn` rises. */
 struct master *apps_master(const struct apps *apps, int64_t turn);

@@ -11,8 +11,15 @@ struct container {
     struct container_status status;
     struct buf encoded; /* `status`, for a heartbeat. */
     bool announced;     /* A heartbeat has carried `status`. */
+    bool is_standing, is_overdue;
     int64_t started_ms;
     struct loop_timer exit;
+};
+
+struct gauge {
+    struct container_id id;
+    int32_t mb, vcores;
+    int64_t started_ms;
 };
 
 static bool has_exited(const struct container *container)
@@ -35,12 +42,14 @@ void containers_fini(struct containers *containers)
 {
     LIST_EACH(container, &containers->all, struct container, link)
         container_free(container);
+    buf_fini(&containers->digest);
 }
 
 static void set_status(struct container *container, int32_t exit_status)
 {
     container->owner->unannounced += container->announced;
     container->announced = false;
+    container->owner->digest_kind = DIGEST_STALE;
     container->status.exit_status = exit_status;
     container->encoded.len = 0;
     heartbeat_put_status(&container->encoded, &container->status);
@@ -51,6 +60,9 @@ static void set_status(struct container *container, int32_t exit_status)
 static void on_exit_due(struct loop_timer *timer)
 {
     struct container *container = CONTAINER_OF(timer, struct container, exit);
+    container->is_overdue = !has_exited(container) && !container->announced;
+    if (container->is_overdue)
+        return;
     if (!has_exited(container))
         set_status(container, 0);
     container->owner->on_exit(container->owner);
@@ -68,6 +80,7 @@ void containers_start(struct containers *containers, struct container_id id, con
     *container = (struct container){
         .owner = containers,
         .status = {.id = id, .size = *size, .host = containers->host, .ip = containers->host},
+        .is_standing = run_ms == RUNS_FOR_EVER,
         .started_ms = loop_now_ms(run->loop),
         .exit.on_due = on_exit_due,
     };
@@ -88,6 +101,17 @@ void containers_stop(struct containers *containers, struct container_id id)
         set_status(container, CONTAINER_EXIT_STOPPED_BY_RM);
         resource_add(&containers->used, &container->status.size, -1);
         container->status.size = (struct resource){{0}};
+    }
+}
+
+void containers_end_oldest(struct containers *containers)
+{
+    LIST_EACH(container, &containers->all, struct container, link) {
+        if (container->is_standing && container->announced) {
+            containers->run->has_turned_over = true;
+            on_exit_due(&container->exit);
+            return;
+        }
     }
 }
 
@@ -117,14 +141,14 @@ void containers_clean_up(struct containers *containers, const Pb__NodeHeartbeatR
 }
 
 /* About half of what was allocated, and different in each heartbeat, as real figures are. */
-static struct usage container_usage(const struct container *container, int64_t now_ms)
+static struct usage gauge_read(const struct gauge *gauge, int64_t now_ms)
 {
-    uint64_t noise = hash_more((uint64_t)container->status.id.number, (uint64_t)now_ms);
-    uint64_t bytes = (uint64_t)container->status.size.amount[RESOURCE_MEMORY] << 20;
-    uint64_t vcores = (uint64_t)container->status.size.amount[RESOURCE_VCORES];
-    uint64_t memory_bytes = bytes / 2 + noise % (bytes / 8);
+    uint64_t noise = hash_more((uint64_t)gauge->id.number, (uint64_t)now_ms);
+    uint64_t bytes = (uint64_t)gauge->mb << 20;
+    uint64_t vcores = (uint64_t)gauge->vcores;
+    uint64_t memory_bytes = bytes / 2 + (noise >> 54) * (bytes >> 13);
     return (struct usage){
-        .cpu_ns = (uint64_t)((now_ms - container->started_ms) * NS_PER_MS) * vcores / 2,
+        .cpu_ns = (uint64_t)((now_ms - gauge->started_ms) * NS_PER_MS) * vcores / 2,
         .memory_bytes = memory_bytes,
         .peak_memory_bytes = bytes / 4 * 3,
         .working_set_bytes = memory_bytes - bytes / 16,
@@ -133,21 +157,56 @@ static struct usage container_usage(const struct container *container, int64_t n
     };
 }
 
-void containers_announce(struct containers *containers, struct buf *statuses, struct buf *packed_usage)
+static void add_to_digest(const struct container *container, bool as_gauge)
+{
+    const struct container_status *status = &container->status;
+    struct gauge gauge = {status->id, (int32_t)status->size.amount[RESOURCE_MEMORY],
+                          (int32_t)status->size.amount[RESOURCE_VCORES], container->started_ms};
+    if (as_gauge)
+        buf_append(&container->owner->digest, &gauge, sizeof(gauge));
+    else
+        buf_append(&container->owner->digest, container->encoded.data, container->encoded.len);
+}
+
+/* Appends the statuses that the new digest does not carry. */
+static void announce_news(struct containers *containers, struct buf *statuses, bool changes_only)
 {
     struct run *run = containers->run;
+    containers->digest.len = 0;
     LIST_EACH(container, &containers->all, struct container, link) {
-        if (!packed_usage || !container->announced) {
+        if (has_exited(container) || (changes_only && !container->announced)) {
             buf_append(statuses, container->encoded.data, container->encoded.len);
             run->tally->counts[COUNT_STATUSES]++;
         }
         container->announced = true;
-        if (has_exited(container)) {
+        if (container->is_overdue)
+            loop_timer_start(run->loop, &container->exit, 0);
+        if (has_exited(container))
             container_free(container);
-        } else if (packed_usage) {
-            struct usage usage = container_usage(container, loop_now_ms(run->loop));
-            usage_pack(packed_usage, container->status.id, &usage);
-        }
+        else
+            add_to_digest(container, changes_only);
     }
     containers->unannounced = 0;
+    containers->digest_kind = changes_only ? DIGEST_GAUGES : DIGEST_STATUSES;
+    if (containers->digest.failed)
+        run_fail(run, "out of memory");
+}
+
+void containers_announce(struct containers *containers, struct buf *statuses, struct buf *packed_usage)
+{
+    struct run *run = containers->run;
+    const struct buf *digest = &containers->digest;
+    if (containers->digest_kind != (packed_usage ? DIGEST_GAUGES : DIGEST_STATUSES))
+        announce_news(containers, statuses, packed_usage != NULL);
+    if (!packed_usage) {
+        buf_append(statuses, digest->data, digest->len);
+        run->tally->counts[COUNT_STATUSES] += (uint64_t)containers->count;
+        return;
+    }
+    const struct gauge *gauges = (const void *)digest->data;
+    int64_t now_ms = loop_now_ms(run->loop);
+    for (size_t i = 0; i < digest->len / sizeof(*gauges); i++) {
+        struct usage usage = gauge_read(&gauges[i], now_ms);
+        usage_pack(packed_usage, gauges[i].id, &usage);
+    }
 }

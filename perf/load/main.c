@@ -8,18 +8,27 @@
 #include "perf/load/scenario.h"
 #include "perf/load/script/play.h"
 
-enum { SPARE_DESCRIPTORS = 32 };
+/* The ResourceManager is likely to have the same limit, and needs some of its own. */
+enum { SPARE_DESCRIPTORS = 256 };
 
-static int raise_descriptor_limit(const struct options *options, struct error *err)
+/* Where the limit leaves no socket for each node, as few as possible share one. */
+static int plan_descriptors(struct options *options, struct error *err)
 {
-    rlim_t needed = (rlim_t)(options->nodes + options->apps + options->blocked_apps + SPARE_DESCRIPTORS);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_sys(err, -errno, "read the descriptor limit");
-    if (files.rlim_max < needed)
+    int64_t limit = (int64_t)MIN(files.rlim_max, INT32_MAX);
+    int64_t others = options_masters(options) + SPARE_DESCRIPTORS;
+    int64_t least = MIN(MAX(options->node_connections, 1), options->nodes);
+    if (others + least > limit)
         return error_set(err, -EMFILE,
-                         "a socket for each node and application takes %ju descriptors, and the limit is %ju",
-                         (uintmax_t)needed, (uintmax_t)files.rlim_max);
+                         "the nodes and applications take %" PRId64 " descriptors, and the limit is %" PRId64,
+                         others + least, limit);
+    if (!options->node_connections && !options->script) {
+        int64_t sharers = (options->nodes - 1) / (limit - others) + 1;
+        options->node_connections = (options->nodes - 1) / sharers + 1;
+    }
+    options->node_connections = MIN(options->node_connections, options->nodes);
     files.rlim_cur = files.rlim_max;
     return setrlimit(RLIMIT_NOFILE, &files) < 0 ? error_sys(err, -errno, "raise the descriptor limit") : 0;
 }
@@ -34,7 +43,7 @@ int main(int argc, char **argv)
     struct error err;
     int rc = options_parse(&options, argc, argv, &err);
     int status = rc < 0 ? 2 : 0;
-    if (rc == 0 && (raise_descriptor_limit(&options, &err) < 0 ||
+    if (rc == 0 && (plan_descriptors(&options, &err) < 0 ||
                     (options.script ? script_play : scenario_run)(&options, &err) < 0))
         status = 1;
     if (status != 0)

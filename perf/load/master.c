@@ -7,13 +7,16 @@
 
 /* Spark's defaults. */
 enum { FIRST_POLL_MS = 200, IDLE_POLL_MS = 3000, FINISH_RETRY_MS = 100 };
+/* What an application that is blocked by a limit asks for. */
+enum { OVER_THE_LIMIT = 100 };
 
 struct ask {
     struct list link;
-    int64_t missing, run_ms, due_ns;
+    struct want want;
+    int64_t missing, due_ns;
     int64_t poll_ms; /* Or POLL_AS_SPARK. */
     bool sent;
-    struct tally *tally; /* Of the phase in which it was due. */
+    struct tally *tally; /* Of the phase in which it was due. NULL once it has been given up on. */
 };
 
 struct held {
@@ -29,9 +32,13 @@ struct master {
     bool busy, finishing;
 
     struct list asks;
+    struct want last;        /* Of the last ask that was sent. */
     bool owes_zero;          /* Stock's client repeats a met ask with a count of zero. */
     struct table containers; /* Of struct held, by hash_u64 of the container's number. */
     int64_t tasks;
+    struct want standing; /* What replaces a standing container. */
+    /* Whether its blocked ask should stand, what it has said last, and what has been answered. */
+    bool wants_block, sent_block, is_blocked;
 
     struct loop_timer poll;
     int64_t call_due_ns;
@@ -70,14 +77,17 @@ static void take_grant(struct master *master, const Pb__Container *container)
     uint64_t hash = hash_u64((uint64_t)id.number);
     struct resource size;
     const char *fault = NULL;
-    if (!ask || !ask->sent)
+    bool is_limited = master->options.blocked_by == BLOCKED_BY_LIMIT;
+    if (!is_limited && (!ask || !ask->sent))
         fault = "was not asked for";
+    else if (is_limited && master->containers.count + 1 >= OVER_THE_LIMIT)
+        fault = "shows that no limit blocks it";
     else if (!app_id_equal(id.attempt.app, master->options.app))
         fault = "is another application's";
     else if (table_find(&master->containers, hash, NULL, NULL))
         fault = "was granted before";
     else if (resource_from_wire(container->resource, &resource_types_basic, &size, NULL) < 0 ||
-             !resource_fits(&run->options->container_size, &size))
+             !resource_fits(&master->last.size, &size))
         fault = "is smaller than what was asked for";
     else if (!container->priority || container->priority->priority != ASK_PRIORITY)
         fault = "has the wrong priority";
@@ -88,50 +98,76 @@ static void take_grant(struct master *master, const Pb__Container *container)
         return;
     }
 
-    nodes_start_container(master->options.nodes, container->nodeid, id, &size, ask->run_ms);
+    nodes_start_container(master->options.nodes, container->nodeid, id, &size, master->last.run_ms);
     run->tally->counts[COUNT_GRANTED]++;
+    hold(master, hash, master->last.run_ms != RUNS_FOR_EVER);
+    if (is_limited)
+        return;
     master->options.census->wanted--;
-    hold(master, hash, ask->run_ms != RUNS_FOR_EVER);
     if (--ask->missing > 0)
         return;
-    tally_time_since(ask->tally, LATENCY_GRANT, ask->due_ns);
+    if (ask->tally)
+        tally_time_since(ask->tally, LATENCY_GRANT, ask->due_ns);
     master->owes_zero = true;
     free(LIST_POP_ITEM(&master->asks, struct ask, link));
 }
 
-static void take_exit(struct master *master, const Pb__ContainerStatus *status)
+/* True for a standing container. */
+static bool take_exit(struct master *master, const Pb__ContainerStatus *status)
 {
     struct container_id id = container_id_from_wire(status->container_id);
     uint64_t hash = hash_u64((uint64_t)id.number);
     struct held *held = table_find(&master->containers, hash, NULL, NULL);
-    if (!held || !held->is_task || status->exit_status != 0 ||
+    if (!held || !(held->is_task || master->run->has_turned_over) || status->exit_status != 0 ||
         !app_id_equal(id.attempt.app, master->options.app)) {
         run_fail(master->run, "%s was told that %s%s ended with %d: %s", master->name.text,
                  container_id_text(id).text, held ? "" : ", which it does not hold,", status->exit_status,
                  status->diagnostics);
-        return;
+        return false;
     }
+    bool is_task = held->is_task;
     table_remove(&master->containers, hash, held);
     free(held);
-    master->tasks--;
-    master->options.census->tasks--;
+    master->tasks -= is_task;
+    master->options.census->tasks -= is_task;
     master->run->tally->counts[COUNT_COMPLETED]++;
+    return !is_task;
+}
+
+static void take_exits(struct master *master, const Pb__AllocateResponse *reply)
+{
+    int64_t standing = 0;
+    for (size_t i = 0; i < reply->n_completed_container_statuses; i++)
+        standing += take_exit(master, reply->completed_container_statuses[i]);
+    if (standing > 0 && master->options.blocked_by == NOT_BLOCKED)
+        master_ask(master, &master->standing, standing, clock_monotonic_ns());
+}
+
+/* Masters that start together would poll together for ever, so each has its own place in the interval. */
+static int64_t next_idle_poll_ns(const struct master *master, int64_t now_ns)
+{
+    int64_t interval_ns = IDLE_POLL_MS * NS_PER_MS;
+    int64_t place_ns = (int64_t)(hash_more(2, (uint64_t)master->options.app.number) % (uint64_t)interval_ns);
+    return now_ns + interval_ns - (now_ns + place_ns) % interval_ns;
 }
 
 static void schedule_next_call(struct master *master)
 {
     const struct ask *ask = first_ask(master);
     int64_t delay_ms = IDLE_POLL_MS;
-    if (master->finishing || (ask && !ask->sent)) {
+    if (master->finishing || (ask && !ask->sent) || master->wants_block != master->sent_block) {
         delay_ms = 0;
     } else if (ask && ask->poll_ms != POLL_AS_SPARK) {
         delay_ms = ask->poll_ms;
-    } else if (ask || master->options.blocked) {
+    } else if (ask || master->is_blocked) {
         delay_ms = master->backoff_ms;
         master->backoff_ms = MIN(2 * delay_ms, IDLE_POLL_MS);
     }
+    int64_t now_ns = clock_monotonic_ns(), due_ns = now_ns + delay_ms * NS_PER_MS;
+    if (delay_ms == IDLE_POLL_MS && !ask)
+        due_ns = next_idle_poll_ns(master, now_ns);
     master->busy = false;
-    wake_at(master, clock_monotonic_ns() + delay_ms * NS_PER_MS);
+    wake_at(master, due_ns);
 }
 
 static void on_allocated(void *context, const struct rpc_result *result)
@@ -153,38 +189,54 @@ static void on_allocated(void *context, const struct rpc_result *result)
         run_fail(run, "out of memory");
     for (size_t i = 0; i < reply->n_allocated_containers; i++)
         take_grant(master, reply->allocated_containers[i]);
-    for (size_t i = 0; i < reply->n_completed_container_statuses; i++)
-        take_exit(master, reply->completed_container_statuses[i]);
+    take_exits(master, reply);
+    master->options.census->blocked += master->sent_block - master->is_blocked;
+    master->is_blocked = master->sent_block;
     for (size_t i = 0; i < reply->n_updated_nodes; i++)
         if (reply->updated_nodes[i]->node_state != PB__NODE_STATE__NS_RUNNING)
             run_fail(run, "%s was told that a node is unusable", master->name.text);
     schedule_next_call(master);
 }
 
+static bool is_same_size(const struct want *a, const struct want *b)
+{
+    return resource_fits(&a->size, &b->size) && resource_fits(&b->size, &a->size);
+}
+
+static void add_asks(struct master *master, Pb__AllocateRequest *request, struct arena *arena)
+{
+    const struct nodes *nodes = master->options.nodes;
+    struct ask *ask = first_ask(master);
+    bool is_new = ask && !ask->sent;
+    /* A new count for the very same containers takes the place of the zero. */
+    if (master->owes_zero &&
+        (!is_new || master->last.host_count > 0 || !is_same_size(&master->last, &ask->want)))
+        want_add_asks(&master->last, 0, nodes, request, arena);
+    master->owes_zero = false;
+
+    if (master->wants_block != master->sent_block) {
+        master->sent_block = master->wants_block;
+        master->last = want_blocked(master->run->options, master->options.blocked_by);
+        int64_t count = master->last.absent_host ? 1 : OVER_THE_LIMIT;
+        want_add_asks(&master->last, master->sent_block ? count : 0, nodes, request, arena);
+    } else if (is_new) {
+        master->last = ask->want;
+        want_add_asks(&master->last, ask->missing, nodes, request, arena);
+        ask->sent = true;
+        master->backoff_ms = FIRST_POLL_MS;
+    }
+}
+
 static void allocate(struct master *master)
 {
     AUTO_ARENA struct arena arena = {0};
-    const struct resource *size = &master->run->options->container_size;
     Pb__ResourceBlacklistRequest blacklist = PB__RESOURCE_BLACKLIST_REQUEST__INIT;
     Pb__AllocateRequest request = PB__ALLOCATE_REQUEST__INIT;
-    request.ask = (Pb__ResourceRequest *[3]){0};
+    request.ask = (Pb__ResourceRequest * [2 * WANT_REQUESTS_MAX]){0};
     request.blacklist_request = &blacklist;
     PB_SET(&request, response_id, master->response_id);
     PB_SET(&request, progress, 0.1F);
-
-    struct ask *ask = first_ask(master);
-    if (master->options.blocked && master->response_id == 0) {
-        messages_add_ask(&request, size, ABSENT_HOST, 1, true, &arena);
-        messages_add_ask(&request, size, "/default-rack", 1, false, &arena);
-        messages_add_ask(&request, size, "*", 1, false, &arena);
-    } else if (ask && !ask->sent) {
-        messages_add_ask(&request, size, "*", ask->missing, true, &arena);
-        ask->sent = true;
-        master->backoff_ms = FIRST_POLL_MS;
-    } else if (master->owes_zero) {
-        messages_add_ask(&request, size, "*", 0, true, &arena);
-    }
-    master->owes_zero = false;
+    add_asks(master, &request, &arena);
     if (arena.failed)
         run_fail(master->run, "out of memory");
     else
@@ -232,7 +284,7 @@ static void call_unless_busy(struct master *master, int64_t due_ns)
     call(master);
 }
 
-void master_ask(struct master *master, int64_t count, int64_t run_ms, int64_t due_ns)
+void master_ask(struct master *master, const struct want *want, int64_t count, int64_t due_ns)
 {
     struct run *run = master->run;
     struct ask *ask = malloc(sizeof(*ask));
@@ -241,17 +293,55 @@ void master_ask(struct master *master, int64_t count, int64_t run_ms, int64_t du
         return;
     }
     *ask = (struct ask){
+        .want = *want,
         .missing = count,
-        .run_ms = run_ms,
         .due_ns = due_ns,
         .poll_ms = run->phase->poll_ms,
         .tally = run->tally,
     };
+    if (want->run_ms == RUNS_FOR_EVER)
+        master->standing = *want;
     list_append(&master->asks, &ask->link);
     master->options.census->wanted += count;
     run->tally->counts[COUNT_ASKS]++;
     if (first_ask(master) == ask)
         call_unless_busy(master, due_ns);
+}
+
+static void set_blocked(struct master *master, bool is_on)
+{
+    if (master->options.blocked_by == NOT_BLOCKED || master->wants_block == is_on)
+        return;
+    master->wants_block = is_on;
+    /* Such applications have been waiting for long, and poll at the slowest pace. */
+    master->backoff_ms = IDLE_POLL_MS;
+    call_unless_busy(master, clock_monotonic_ns());
+}
+
+void master_block(struct master *master)
+{
+    set_blocked(master, true);
+}
+
+void master_unblock(struct master *master)
+{
+    set_blocked(master, false);
+}
+
+void master_give_up(struct master *master)
+{
+    LIST_EACH(ask, &master->asks, struct ask, link) {
+        if (ask->tally) {
+            tally_time_since(ask->tally, LATENCY_GRANT, ask->due_ns);
+            ask->tally->counts[COUNT_UNMET_ASKS]++;
+            ask->tally = NULL;
+        }
+        if (!ask->sent) {
+            master->options.census->wanted -= ask->missing;
+            list_remove(&ask->link);
+            free(ask);
+        }
+    }
 }
 
 void master_hurry(struct master *master)

@@ -17,6 +17,15 @@ const ProtobufCMessage *messages_submission(struct submission *wire, struct app_
     return &wire->request.base;
 }
 
+void messages_manage_master(struct submission *wire, const struct resource *size)
+{
+    static char *command[] = {"true"};
+    wire->nothing_to_launch.command = command;
+    wire->nothing_to_launch.n_command = 1;
+    wire->context.unmanaged_am = false;
+    wire->context.resource = wire_resource(&wire->master_size, &resource_types_basic, size, NULL);
+}
+
 Pb__RegisterApplicationMasterRequest messages_registration(void)
 {
     Pb__RegisterApplicationMasterRequest request = PB__REGISTER_APPLICATION_MASTER_REQUEST__INIT;

@@ -15,7 +15,7 @@ struct node {
     struct nodes *all;
     char host[INET_ADDRSTRLEN];
     struct resource size;
-    struct rpc_client *rm;
+    struct rpc_client *rm; /* Borrowed from an earlier node, if they share. */
     struct master_key container_key, nm_key;
     int32_t response_id;
     int64_t token_sequence;
@@ -32,6 +32,7 @@ struct nodes {
     struct run *run;
     struct node *node;
     int64_t count, next; /* `next` is the next to register. */
+    int64_t connections;
     struct table by_host;
     int port_fd, port;
     int64_t epoch_ns, epoch_wall_ms;
@@ -130,18 +131,9 @@ static void check_action(struct node *node, Pb__NodeAction action, const char *w
                  action == PB__NODE_ACTION__RESYNC ? "register again" : "shut down", why ? why : "");
 }
 
-static void send_unregister(struct node *node);
-
-static void on_heartbeat_reply(void *context, const struct rpc_result *result)
+static void obey(struct node *node, const Pb__NodeHeartbeatResponse *reply)
 {
-    struct node *node = context;
     struct run *run = node->all->run;
-    const Pb__NodeHeartbeatResponse *reply = run_response(run, result, node->host, "nodeHeartbeat");
-    if (!reply)
-        return;
-    run->tally->counts[COUNT_HEARTBEATS]++;
-    tally_time_since(run->tally, LATENCY_HEARTBEAT, node->sent_due_ns);
-
     check_action(node, reply->nodeaction, reply->diagnostics_message);
     if (reply->response_id != ++node->response_id)
         run_fail(run, "node %s expected reply %d and got %d", node->host, node->response_id,
@@ -154,6 +146,21 @@ static void on_heartbeat_reply(void *context, const struct rpc_result *result)
     take_key(node, &node->nm_key, reply->nm_token_master_key);
     node->token_sequence = reply->tokensequenceno;
     containers_clean_up(&node->containers, reply);
+}
+
+static void send_unregister(struct node *node);
+
+static void on_heartbeat_reply(void *context, const struct rpc_result *result)
+{
+    struct node *node = context;
+    struct run *run = node->all->run;
+    const Pb__NodeHeartbeatResponse *reply = run_response(run, result, node->host, "nodeHeartbeat");
+    if (!reply)
+        return;
+    run->tally->counts[COUNT_HEARTBEATS]++;
+    tally_time_since(run->tally, LATENCY_HEARTBEAT, node->sent_due_ns);
+    if (!run->options->echo)
+        obey(node, reply);
 
     int64_t waiting_due_ns = node->waiting_due_ns;
     node->sent_due_ns = node->waiting_due_ns = 0;
@@ -168,8 +175,10 @@ static void on_beat(struct loop_timer *timer)
     struct node *node = CONTAINER_OF(timer, struct node, beat);
     struct run *run = node->all->run;
     tally_time_since(run->tally, LATENCY_LATENESS, node->beat_ns);
-    run->tally->counts[COUNT_SKIPPED_HEARTBEATS] += !want_heartbeat(node, node->beat_ns);
-    node->beat_ns += run->options->heartbeat_ms * NS_PER_MS;
+    int64_t interval_ns = run->options->heartbeat_ms * NS_PER_MS, every = run->phase->beat_every;
+    if (every <= 1 || (node->beat_ns / interval_ns + (node - node->all->node)) % every == 0)
+        run->tally->counts[COUNT_SKIPPED_HEARTBEATS] += !want_heartbeat(node, node->beat_ns);
+    node->beat_ns += interval_ns;
     loop_timer_start_at_ns(run->loop, timer, node->beat_ns);
 }
 
@@ -203,13 +212,22 @@ static void on_registered(void *context, const struct rpc_result *result)
     register_next(nodes);
 }
 
+/* Nodes connect in order. */
+static void connect_node(struct node *node)
+{
+    struct nodes *nodes = node->all;
+    int64_t index = node - nodes->node;
+    node->rm = index < nodes->connections ? run_connect(nodes->run, RM_SERVICE_TRACKER, NULL)
+                                          : nodes->node[index % nodes->connections].rm;
+}
+
 static void send_registration(struct node *node, const struct resource *size)
 {
     struct nodes *nodes = node->all;
     node->size = *size;
     struct heartbeat status = describe(node);
     heartbeat_put_registration(&nodes->request, &status, &(struct registration){nodes->port, *size, *size});
-    node->rm = run_connect(nodes->run, RM_SERVICE_TRACKER, NULL);
+    connect_node(node);
     send_request(node, "registerNodeManager", &pb__register_node_manager_response__descriptor, on_registered);
 }
 
@@ -252,6 +270,17 @@ const char *nodes_host(const struct nodes *nodes, int64_t index)
     return nodes->node[index].host;
 }
 
+const char *nodes_rack(const struct nodes *nodes, int64_t index, struct arena *arena)
+{
+    int64_t rack_size = nodes->run->options->rack_size;
+    return rack_size ? arena_printf(arena, "/rack%" PRId64, index / rack_size) : DEFAULT_RACK_NAME;
+}
+
+void nodes_end_oldest(struct nodes *nodes, int64_t turn)
+{
+    containers_end_oldest(&nodes->node[hash_more(3, (uint64_t)turn) % (uint64_t)nodes->count].containers);
+}
+
 void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_id id)
 {
     containers_stop(&nodes->node[index].containers, id);
@@ -259,8 +288,24 @@ void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_i
 
 void nodes_register(struct nodes *nodes)
 {
-    for (int i = 0; i < JOIN_WINDOW; i++)
+    for (int64_t i = 0; i < MAX(nodes->run->options->join_window, 1); i++)
         register_next(nodes);
+}
+
+void nodes_beat_unregistered(struct nodes *nodes)
+{
+    const struct options *options = nodes->run->options;
+    for (; nodes->next < nodes->count; nodes->next++) {
+        struct node *node = &nodes->node[nodes->next];
+        node->container_key = node->nm_key = (struct master_key){.id = INT32_MAX, .len = sizeof(uint64_t)};
+        node->accepts_changes_only = true;
+        for (int32_t i = 1; i <= options->containers_per_node; i++) {
+            struct container_id id = {{{nodes->epoch_wall_ms, i}, 1}, nodes->next + 1};
+            containers_start(&node->containers, id, &options->container_size, RUNS_FOR_EVER);
+        }
+        connect_node(node);
+        start_beating(node);
+    }
 }
 
 static void on_unregistered(void *context, const struct rpc_result *result)
@@ -343,7 +388,7 @@ static int reserve_port(struct nodes *nodes)
     if (nodes->port_fd < 0 || bind(nodes->port_fd, (struct sockaddr *)&address, len) < 0 ||
         getsockname(nodes->port_fd, (struct sockaddr *)&address, &len) < 0)
         return -errno;
-    nodes->port = ntohs(address.sin_port);
+    nodes->run->node_port = nodes->port = ntohs(address.sin_port);
     return 0;
 }
 
@@ -374,6 +419,7 @@ struct nodes *nodes_new(struct run *run)
     if (nodes) {
         *nodes =
             (struct nodes){.run = run, .epoch_ns = clock_monotonic_ns(), .epoch_wall_ms = clock_wall_ms()};
+        nodes->connections = run->options->node_connections ?: run->options->nodes;
         rc = reserve_port(nodes);
         if (rc == 0)
             rc = create_nodes(nodes, run->options->nodes);
@@ -393,7 +439,8 @@ void nodes_free(struct nodes *nodes)
         struct node *node = &nodes->node[i];
         containers_fini(&node->containers);
         loop_timer_cancel(nodes->run->loop, &node->beat);
-        rpc_client_free(node->rm);
+        if (i < nodes->connections)
+            rpc_client_free(node->rm);
     }
     cleanup_close(&nodes->port_fd);
     table_fini(&nodes->by_host);

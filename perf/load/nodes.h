@@ -1,4 +1,5 @@
-/* The fake NodeManagers, each with a connection of its own.
+/* The fake NodeManagers. Where they share connections, neighbours in time do not, so that no two
+ * heartbeats arrive in one read.
  *
  * Node i of n heartbeats at i/n of each interval. As in stock, a node has one call in flight at most, and a
  * container's exit causes an extra heartbeat. Unlike in stock, that does not shift the schedule, so every
@@ -23,6 +24,10 @@ void nodes_free(struct nodes *nodes);
 /* Each node heartbeats from when it has registered until it unregisters. */
 void nodes_register(struct nodes *nodes);
 void nodes_unregister(struct nodes *nodes);
+/* For an echo: the nodes make up their keys and containers. */
+void nodes_beat_unregistered(struct nodes *nodes);
+/* Ends a standing container, on another node as `turn` rises. */
+void nodes_end_oldest(struct nodes *nodes, int64_t turn);
 struct nodes_census nodes_census(const struct nodes *nodes);
 
 /* Stands for the ApplicationMaster's startContainers, which the ResourceManager never sees. Fails the run if
@@ -39,6 +44,8 @@ void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_i
 /* The index of a node, or -1. */
 int64_t nodes_find(const struct nodes *nodes, const Pb__NodeId *node_id);
 const char *nodes_host(const struct nodes *nodes, int64_t index);
+const char *nodes_rack(const struct nodes *nodes, int64_t index, struct arena *arena);
 
+#define DEFAULT_RACK_NAME "/default-rack"
 /* A host name that no node has. */
 #define ABSENT_HOST "127.255.255.254"

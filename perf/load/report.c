@@ -14,16 +14,17 @@ static const char *const counter_names[COUNTERS] = {
     [COUNT_STATUSES] = "container_statuses",
     [COUNT_ALLOCATES] = "allocates",
     [COUNT_ASKS] = "asks",
+    [COUNT_UNMET_ASKS] = "unmet_asks",
+    [COUNT_LISTED] = "listed",
     [COUNT_GRANTED] = "granted",
     [COUNT_COMPLETED] = "completed",
     [COUNT_CLEANED_UP] = "cleaned_up",
 };
 
 static const char *const latency_names[LATENCIES] = {
-    [LATENCY_HEARTBEAT] = "heartbeat_ns",
-    [LATENCY_ALLOCATE] = "allocate_ns",
-    [LATENCY_GRANT] = "ask_to_grant_ns",
-    [LATENCY_LATENESS] = "lateness_ns",
+    [LATENCY_HEARTBEAT] = "heartbeat_ns", [LATENCY_ALLOCATE] = "allocate_ns",
+    [LATENCY_GRANT] = "ask_to_grant_ns",  [LATENCY_LATENESS] = "lateness_ns",
+    [LATENCY_LISTING] = "listing_ns",
 };
 
 /* User and system time of all threads, those that have exited included. Zero means this process. */
@@ -108,16 +109,32 @@ static json_t *with_tally(json_t *json, const struct tally *tally)
     return json;
 }
 
+static json_t *stretch_json(const struct options *options, const char *name, const struct sample *start,
+                            const struct sample *end)
+{
+    json_t *json = with(json_object(), "name", json_string(name));
+    json = with(json, "elapsed_ns", json_integer(end->at_ns - start->at_ns));
+    json = with(json, "generator_cpu_ns", json_integer(end->own_cpu_ns - start->own_cpu_ns));
+    if (options->rm_pid) {
+        json = with(json, "rm_cpu_ns", json_integer(end->rm_cpu_ns - start->rm_cpu_ns));
+        json = with(json, "rm_resident_bytes", json_integer(end->rm_resident_bytes));
+    }
+    return json;
+}
+
+void report_add_stage(struct run *run, json_t *stages, const struct stage_record *record)
+{
+    json_t *json = stretch_json(run->options, record->name, &record->start, &record->end);
+    if (json_array_append_new(stages, with(json, "remaining", json_integer(record->remaining))) < 0)
+        run_fail(run, "out of memory");
+}
+
 static json_t *phase_json(const struct options *options, const struct phase *phase,
                           const struct phase_record *record)
 {
-    json_t *json = with(json_object(), "name", json_string(phase->name));
-    json = with(json, "elapsed_ns", json_integer(record->end.at_ns - record->start.at_ns));
-    json = with(json, "generator_cpu_ns", json_integer(record->end.own_cpu_ns - record->start.own_cpu_ns));
-    if (options->rm_pid) {
-        json = with(json, "rm_cpu_ns", json_integer(record->end.rm_cpu_ns - record->start.rm_cpu_ns));
-        json = with(json, "rm_resident_bytes", json_integer(record->end.rm_resident_bytes));
-    }
+    json_t *json = stretch_json(options, phase->name, &record->start, &record->end);
+    json = with(json, "wanted", json_integer(record->masters.wanted));
+    json = with(json, "tasks", json_integer(record->masters.tasks));
     json = with(json, "containers", json_integer(record->nodes.containers));
     json = with(json, "fewest_on_a_node", json_integer(record->nodes.fewest));
     json = with(json, "most_on_a_node", json_integer(record->nodes.most));
@@ -127,10 +144,13 @@ static json_t *phase_json(const struct options *options, const struct phase *pha
 void report_stage(struct run *run, const char *stage, const struct phase *phase)
 {
     json_t *line = with(json_object(), "stage", json_string(stage));
+    if (run->options->step)
+        line = with(line, "node_port", json_integer(run->node_port));
     report_line(run, phase ? with(line, "name", json_string(phase->name)) : line);
 }
 
-void report_result(struct run *run, const struct phase_record *phases, const struct tally *total)
+void report_result(struct run *run, json_t *stages, const struct phase_record *phases,
+                   const struct tally *total)
 {
     const struct options *options = run->options;
     json_t *list = json_array();
@@ -142,6 +162,8 @@ void report_result(struct run *run, const struct phase_record *phases, const str
     }
     json_t *line = with(json_object(), "stage", json_string("done"));
     line = with(line, "io", json_string(loop_backend_name(run->loop)));
+    line = with(line, "node_connections", json_integer(options->node_connections));
+    line = with(line, "stages", json_incref(stages));
     line = with(line, "phases", list);
     report_line(run, with(line, "total", with_tally(json_object(), total)));
 }

@@ -31,6 +31,7 @@ struct rpc_client *run_connect_as(struct run *run, enum rm_service service, cons
         [RM_SERVICE_CLIENT] = PROTOCOL_CLIENT,
         [RM_SERVICE_SCHEDULER] = PROTOCOL_MASTER,
         [RM_SERVICE_TRACKER] = PROTOCOL_TRACKER,
+        [RM_SERVICE_ADMIN] = PROTOCOL_ADMIN,
     };
     struct rpc_client_options options = {
         .server = run->options->rm[service],

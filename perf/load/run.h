@@ -9,9 +9,6 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 
-/* How many nodes or applications join at a time. Stock's listen queue holds 256 connections. */
-enum { JOIN_WINDOW = 64 };
-
 enum counter {
     COUNT_HEARTBEATS, /* Answered ones, the extra ones included. */
     COUNT_EXTRA_HEARTBEATS,
@@ -20,9 +17,11 @@ enum counter {
     COUNT_STATUSES,
     COUNT_ALLOCATES,
     COUNT_ASKS,
+    COUNT_UNMET_ASKS, /* Given up on. Each is in LATENCY_GRANT with the time that it had waited. */
     COUNT_GRANTED,
     COUNT_COMPLETED, /* Exits that reached the ApplicationMaster. */
     COUNT_CLEANED_UP,
+    COUNT_LISTED, /* Applications, over all listings. */
     COUNTERS,
 };
 
@@ -32,6 +31,7 @@ enum latency {
     LATENCY_ALLOCATE,
     LATENCY_GRANT,    /* To the reply with the ask's last container. */
     LATENCY_LATENESS, /* To the generator's acting on it. */
+    LATENCY_LISTING,
     LATENCIES,
 };
 
@@ -45,7 +45,9 @@ struct run {
     struct loop *loop;
     const struct phase *phase; /* How to poll and heartbeat now. */
     struct tally *tally;       /* Where figures go now. */
-    struct error failure;      /* Its code is zero until something fails. */
+    int node_port;
+    bool has_turned_over; /* A standing container has been ended on purpose. */
+    struct error failure; /* Its code is zero until something fails. */
 };
 
 /* Ends the run after this turn of the loop. Only the first failure is kept. */

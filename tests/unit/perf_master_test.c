@@ -120,8 +120,9 @@ static void play(const struct script *script)
         loop_turn(run.loop, -1);
     struct master_census census = {0};
     struct master *master =
-        master_new(&(struct master_options){&run, nodes, &census, app, false, ignore, NULL}, NULL);
-    master_ask(master, 2, RUNS_FOR_EVER, clock_monotonic_ns());
+        master_new(&(struct master_options){&run, nodes, &census, app, NOT_BLOCKED, ignore, NULL}, NULL);
+    struct want want = want_standing(&options, 0);
+    master_ask(master, &want, 2, clock_monotonic_ns());
     while (census.wanted > 0 && !run.failure.code)
         loop_turn(run.loop, -1);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "perf/load/client.h"
 #include "perf/load/messages.h"
 #include "proto/convert.h"
 
@@ -35,58 +36,6 @@ static void drop(struct item *item)
     free(item);
 }
 
-/* Fills `result` unless the run has failed. */
-static struct app_id submit(struct run *run, struct rpc_client *client, const char *queue,
-                            struct arena *arena, struct rpc_result *result)
-{
-    Pb__GetNewApplicationRequest request = PB__GET_NEW_APPLICATION_REQUEST__INIT;
-    const Pb__GetNewApplicationResponse *reply =
-        run_call_wait(run, client, "client", "getNewApplication", &request.base,
-                      &pb__get_new_application_response__descriptor, arena);
-    struct app_id id = app_id_from_wire(reply ? reply->application_id : NULL);
-    struct submission submission;
-    if (reply)
-        rpc_client_call_wait(client, "submitApplication", messages_submission(&submission, id, queue),
-                             &pb__submit_application_response__descriptor, arena, result);
-    return id;
-}
-
-static const Pb__ApplicationReport *report_of(struct run *run, struct rpc_client *client, struct app_id id,
-                                              struct arena *arena)
-{
-    Pb__ApplicationId wire;
-    Pb__GetApplicationReportRequest request = PB__GET_APPLICATION_REPORT_REQUEST__INIT;
-    request.application_id = wire_app_id(&wire, id);
-    const Pb__GetApplicationReportResponse *reply =
-        run_call_wait(run, client, app_id_text(id).text, "getApplicationReport", &request.base,
-                      &pb__get_application_report_response__descriptor, arena);
-    if (reply && !reply->application_report)
-        run_fail(run, "%s has no report", app_id_text(id).text);
-    return reply ? reply->application_report : NULL;
-}
-
-/* Stock answers a heartbeat first and schedules later, from a queue of events. An application for the root
- * queue goes through that same queue, and only the scheduler rejects it. Heddle refuses it in the call, and
- * has no such queue. */
-void cast_flush(struct cast *cast, struct rpc_client *client)
-{
-    struct run *run = &cast->run;
-    AUTO_ARENA struct arena arena = {0};
-    struct rpc_result result = {0};
-    struct app_id id = submit(run, client, "root", &arena, &result);
-    if (result.status == -EREMOTE || !run_response(run, &result, app_id_text(id).text, "submitApplication"))
-        return;
-    for (int64_t deadline_ms = clock_monotonic_ms() + run->options->timeout_ms;; loop_turn(run->loop, 1)) {
-        arena_reset(&arena);
-        const Pb__ApplicationReport *report = report_of(run, client, id, &arena);
-        if (!report || report->yarn_application_state == PB__YARN_APPLICATION_STATE__FAILED)
-            return;
-        if (report->yarn_application_state >= PB__YARN_APPLICATION_STATE__ACCEPTED ||
-            clock_monotonic_ms() > deadline_ms)
-            run_fail(run, "an application for the queue \"root\" was not rejected");
-    }
-}
-
 void actor_submit(struct actor *actor, struct cast *cast, const struct script_app *spec)
 {
     *actor = (struct actor){
@@ -99,7 +48,7 @@ void actor_submit(struct actor *actor, struct cast *cast, const struct script_ap
         run_fail(&cast->run, "out of memory");
     AUTO_ARENA struct arena arena = {0};
     struct rpc_result result = {0};
-    actor->id = submit(&cast->run, actor->client, spec->queue, &arena, &result);
+    actor->id = client_submit(&cast->run, actor->client, spec->queue, &arena, &result);
     run_response(&cast->run, &result, app_id_text(actor->id).text, "submitApplication");
 }
 
@@ -264,7 +213,7 @@ static void try_to_register(struct actor *actor, struct arena *arena)
 {
     struct run *run = &actor->cast->run;
     struct id_text name = app_id_text(actor->id);
-    const Pb__ApplicationReport *report = report_of(run, actor->client, actor->id, arena);
+    const Pb__ApplicationReport *report = client_report(run, actor->client, actor->id, arena);
     if (report && report->yarn_application_state > PB__YARN_APPLICATION_STATE__RUNNING)
         run_fail(run, "%s did not start: %s", name.text, report->diagnostics);
     if (!report || !report->am_rm_token)
@@ -332,7 +281,7 @@ void actor_finish(struct actor *actor)
     request.application_id = wire_app_id(&id, actor->id);
     for (int64_t deadline_ms = clock_monotonic_ms() + run->options->timeout_ms; !actor->finished;
          loop_turn(run->loop, 1)) {
-        const Pb__ApplicationReport *report = report_of(run, actor->client, actor->id, &arena);
+        const Pb__ApplicationReport *report = client_report(run, actor->client, actor->id, &arena);
         actor->finished = !report || report->yarn_application_state == PB__YARN_APPLICATION_STATE__KILLED;
         if (clock_monotonic_ms() > deadline_ms)
             run_fail(run, "%s did not end", name.text);

@@ -46,6 +46,3 @@ void actor_poll(struct actor *actor);
 void actor_show_demand(struct actor *actor);
 /* Kills the application, which works whether or not it has started. */
 void actor_finish(struct actor *actor);
-
-/* Returns once the scheduler has dealt with all that the ResourceManager has answered so far. */
-void cast_flush(struct cast *cast, struct rpc_client *client);

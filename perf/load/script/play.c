@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "common/clock.h"
+#include "perf/load/client.h"
 #include "perf/load/report.h"
 #include "perf/load/script/actor.h"
 
@@ -48,7 +49,7 @@ static void settle(struct player *player)
         if (quiet == 0)
             pause_until(player, clock_monotonic_ms() + options->heartbeat_ms);
         nodes_beat_in_turn(cast->nodes);
-        cast_flush(cast, player->client);
+        client_flush(&cast->run, player->client);
         poll_all(player);
         quiet = cast->changes == before ? quiet + 1 : 0;
         if (clock_monotonic_ms() > deadline_ms)
@@ -59,7 +60,7 @@ static void settle(struct player *player)
 /* For a step that may have let applications in. */
 static void admit_and_settle(struct player *player)
 {
-    cast_flush(&player->cast, player->client);
+    client_flush(&player->cast.run, player->client);
     for (int64_t i = 0; i < player->submitted; i++)
         actor_show_demand(&player->actors[i]);
     settle(player);
@@ -133,7 +134,7 @@ static void play_step(struct player *player, const struct step *step)
         for (int64_t i = 0; i < step->count && is_going(player); i++, player->submitted++) {
             actor_submit(&player->actors[player->submitted], cast, &cast->script.apps[player->submitted]);
             /* Age breaks ties, and stock keeps it in milliseconds. */
-            cast_flush(cast, player->client);
+            client_flush(&cast->run, player->client);
             pause_until(player, clock_monotonic_ms() + 2);
         }
         admit_and_settle(player);
