@@ -1,8 +1,6 @@
 """The ResourceManagers that the benchmark compares: their settings, and how to start and inspect them."""
 
 import contextlib
-import dataclasses
-import math
 import os
 import re
 import socket
@@ -18,10 +16,15 @@ from tests.support.cluster import BIN
 # The names of threads that last as long as a JVM with the flags below.
 COMPILERS = r"C[12] Compiler"
 COLLECTOR = r"VM Thread"
+# Heddle's core is the thread that keeps the name of the program.
+CORE = r"heddle-rm$"
 
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 20
+_IDLE_TIMEOUT_S = 10
 CAPACITY = "yarn.scheduler.capacity."
+FAIR = "yarn.scheduler.fair."
+SCHEDULERS = "org.apache.hadoop.yarn.server.resourcemanager.scheduler."
 ADDRESS_KEYS = tuple(
     f"yarn.resourcemanager.{key}"
     for key in ("address", "scheduler.address", "resource-tracker.address", "admin.address")
@@ -34,7 +37,7 @@ _JVM_FLAGS = (
     "-XX:-UseDynamicNumberOfCompilerThreads",
     # The heap grows only if it has to, so an ample ceiling does not inflate resident memory.
     "-Xms1g",
-    "-Xmx4g",
+    "-Xmx12g",
     "-Dstock.log.level=WARN",
 )
 
@@ -44,6 +47,9 @@ _STOCK_SETTINGS: stock.Settings = {
     # to the brim, and an ask would then wait out their heartbeats.
     f"{CAPACITY}per-node-heartbeat.maximum-offswitch-assignments": 8,
     f"{CAPACITY}maximum-applications": 100000,
+    f"{FAIR}assignmultiple": True,
+    f"{FAIR}dynamic.max.assign": False,
+    f"{FAIR}max.assign": 8,
 }
 
 
@@ -58,44 +64,14 @@ class Contender:
         return bool(self.jvm_flags)
 
 
-HEDDLE = Contender("heddle", {"heddle.log.level": "warn"})
-STOCK_MODES = (
-    Contender("stock, heartbeat-driven", _STOCK_SETTINGS, _JVM_FLAGS),
-    Contender(
-        "stock, asynchronous",
-        {**_STOCK_SETTINGS, f"{CAPACITY}schedule-asynchronously.enable": True},
-        _JVM_FLAGS,
-    ),
+# Some phases send only one heartbeat in five, which must not make a node count as silent.
+HEDDLE = Contender("heddle", {"heddle.log.level": "warn", "heddle.resourcemanager.node-silence-ms": 15000})
+# Capacity's default for this differs between releases.
+_ASYNCHRONOUS = (f"{CAPACITY}schedule-asynchronously.enable", f"{FAIR}continuous-scheduling-enabled")
+STOCK_MODES = tuple(
+    Contender(name, {**_STOCK_SETTINGS, **dict.fromkeys(_ASYNCHRONOUS, is_on)}, _JVM_FLAGS)
+    for name, is_on in (("stock, heartbeat-driven", False), ("stock, asynchronous", True))
 )
-
-
-def leaf_names(queues: int) -> list[str]:
-    return [f"q{number}" for number in range(queues)] or ["default"]
-
-
-def with_queues(contender: Contender, queues: int) -> Contender:
-    """Adds a Capacity file of that many equal leaves, under about as many parents as each has children."""
-    if queues == 0:
-        return contender
-    leaves, parents = leaf_names(queues), math.isqrt(queues)
-    tree: dict[str, object] = {
-        "root.queues": ",".join(f"p{number}" for number in range(parents)),
-        "maximum-applications": 100000,
-    }
-    for number in range(parents):
-        parent, children = f"root.p{number}", leaves[number::parents]
-        tree |= {f"{parent}.queues": ",".join(children), f"{parent}.capacity": f"{len(children)}w"}
-        for leaf in children:
-            # No limit may bind: every application is to run, and a few leaves hold all the containers.
-            own = {
-                "capacity": "1w",
-                "user-limit-factor": -1,
-                "maximum-am-resource-percent": 1,
-                "maximum-applications": 100000,
-            }
-            tree |= {f"{parent}.{leaf}.{key}": value for key, value in own.items()}
-    settings = {**contender.settings, **{CAPACITY + key: value for key, value in tree.items()}}
-    return dataclasses.replace(contender, settings=settings)
 
 
 def hosts_flag(directory: Path) -> str:
@@ -105,13 +81,34 @@ def hosts_flag(directory: Path) -> str:
     return f"-Djdk.net.hosts.file={hosts}"
 
 
-def start(contender: Contender, directory: Path, cpu: int) -> contextlib.AbstractContextManager[stock.Daemon]:
+def start(
+    contender: Contender, settings: stock.Settings, directory: Path, cpu: int
+) -> contextlib.AbstractContextManager[stock.Daemon]:
     """Heddle is on `cpu` from the start. Stock may compile on every core until the caller pins it."""
-    directory.mkdir()
+    settings = {**contender.settings, **settings}
     if not contender.is_stock:
-        return heddle_rm(directory, contender.settings, cpu)
+        return heddle_rm(directory, settings, cpu)
     flags = (*contender.jvm_flags, hosts_flag(directory))
-    return stock.resource_manager(directory, contender.settings, jvm_flags=flags)
+    return stock.resource_manager(directory, settings, jvm_flags=flags, version=stock.NEWEST)
+
+
+@contextlib.contextmanager
+def echo(directory: Path, cpu: int, batch_ms: int) -> Iterator[stock.Daemon]:
+    """heddle-echo, with a configuration that gives it as the ResourceManager."""
+    command = ["taskset", "--cpu-list", str(cpu), str(BIN / "heddle-echo"), str(batch_ms)]
+    log = directory / "daemon.log"
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
+    ):
+        try:
+            assert process.stdout
+            if not (address := process.stdout.readline().decode().strip()):
+                raise RuntimeError(f"heddle-echo did not start: {log.read_text()}")
+            stock.write_site(directory / "conf" / "yarn-site.xml", dict.fromkeys(ADDRESS_KEYS, address))
+            yield stock.Daemon(process.pid, directory / "conf", log)
+        finally:
+            process.kill()
 
 
 def _accepts(address: tuple[str, int]) -> bool:
@@ -150,12 +147,12 @@ def _threads(pid: int) -> list[Path]:
     return list(Path(f"/proc/{pid}/task").iterdir())
 
 
-def pin(pid: int, cpu: int) -> None:
+def pin(pid: int, cpus: set[int]) -> None:
     """Pins every thread. The second pass takes any that started during the first."""
     for _ in range(2):
         for thread in _threads(pid):
             with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread.name), {cpu})
+                os.sched_setaffinity(int(thread.name), cpus)
 
 
 def threads_named(pid: int, pattern: str) -> list[Path]:
@@ -178,8 +175,21 @@ def cpu_ns(threads: list[Path]) -> int:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
 
 
+def _wait_until_idle(pid: int) -> None:
+    """An asynchronous scheduler is never idle, so this gives up."""
+    stat = Path(f"/proc/{pid}/stat")
+    before = -os.sysconf("SC_CLK_TCK")
+    for _ in range(_IDLE_TIMEOUT_S):
+        ticks = sum(map(int, stat.read_text().rpartition(")")[2].split()[11:13]))
+        if ticks - before < os.sysconf("SC_CLK_TCK") / 4:
+            return
+        before = ticks
+        time.sleep(1)
+
+
 def live_heap_bytes(pid: int) -> int:
-    """Taking the histogram runs a full collection first."""
+    """What a full collection leaves, once the JVM has worked off its queues. The caller stops the load."""
+    _wait_until_idle(pid)
     command = [str(stock.java_home() / "bin" / "jcmd"), str(pid), "GC.class_histogram"]
     output = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     if total := re.search(r"^Total +\d+ +(\d+)$", output, re.MULTILINE):

@@ -1,6 +1,7 @@
 # The load generator and the benchmark.
 
 LOAD := $(BUILD)/bin/heddle-load
+ECHO := $(BUILD)/bin/heddle-echo
 RUN_MODULE = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m
 BENCH = $(RUN_MODULE) perf.bench
 
@@ -10,19 +11,27 @@ $(LOAD): $(BUILD)/obj/perf/load/main.o $(call libraries,$(uses_perf))
 	$(call say,LINK,$@)
 	$(Q)$(LINK)
 
+$(ECHO): $(BUILD)/obj/perf/echo/main.o
+	$(call say,LINK,$@)
+	$(Q)$(LINK)
+
 $(BUILD)/bin/heddle-scale: $(BUILD)/obj/perf/scale/main.o $(call libraries,scheduler common)
 	$(call say,LINK,$@)
 	$(Q)$(LINK)
 
-test-e2e: $(LOAD)
+test-e2e: $(LOAD) $(ECHO)
 
-.PHONY: bench bench-locality bench-scale bench-quick bench-tools
+.PHONY: bench bench-blocked bench-locality bench-scale bench-quick bench-tools
 
-bench-tools: $(LOAD) $(BUILD)/bin/heddle-rm test-tools
+bench-tools: all $(LOAD) $(ECHO) test-tools
 	@tests/compat/fetch.sh hadoop
 
-bench: bench-tools ## Measure the ResourceManager beside stock YARN's (8 minutes, on a quiet machine)
+bench: bench-tools ## Measure the ResourceManager against every target (an hour, on a quiet machine)
+	@tests/compat/fetch.sh release
 	@$(BENCH) --json $(BUILD)/bench.json $(BENCH_FLAGS)
+
+bench-blocked: bench-tools ## Compare its ratios to stock without and with 1,000 queues and 10,000 blocked applications
+	@$(BENCH) --only blocked --json $(BUILD)/bench.json $(BENCH_FLAGS)
 
 bench-quick: bench-tools ## Only prove that the benchmark runs (a minute)
 	@$(BENCH) --quick --json $(BUILD)/bench-quick.json $(BENCH_FLAGS)

@@ -1,4 +1,4 @@
-"""Plays a script of the load generator on either ResourceManager. docs/performance.md lists the steps."""
+"""Plays a script of the load generator on either ResourceManager. docs/load-generator.md lists the steps."""
 
 import contextlib
 import json
@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perf import contenders
-from perf.contenders import CAPACITY
+from perf.contenders import CAPACITY, SCHEDULERS
+from perf.shape import node_host
 from perf.summary import Json
 from tests.support import stock
 from tests.support.cluster import BIN
 
-_SCHEDULERS = "org.apache.hadoop.yarn.server.resourcemanager.scheduler."
 _TIMEOUT_S = 300
 
 
@@ -31,25 +31,21 @@ class Scenario:
 Player = Callable[[Scenario], list[Json]]
 
 
-def _host(index: int) -> str:
-    return f"127.1{index // 10000 % 100:02}.1{index // 100 % 100:02}.1{index % 100:02}"
-
-
 def _prepare(scenario: Scenario, directory: Path) -> stock.Settings:
     """Writes the files that the returned settings name."""
     racks = directory / "racks"
     nodes = enumerate(scenario.script["nodes"])
-    racks.write_text("".join(f"{_host(i)} {node.get('rack', '/default-rack')}\n" for i, node in nodes))
+    racks.write_text("".join(f"{node_host(i)} {node.get('rack', '/default-rack')}\n" for i, node in nodes))
     users = sorted({app["user"] for app in scenario.script["apps"]} | {"nobody"})
     settings: dict[str, object] = {
-        "yarn.resourcemanager.scheduler.class": f"{_SCHEDULERS}capacity.CapacityScheduler",
+        "yarn.resourcemanager.scheduler.class": f"{SCHEDULERS}capacity.CapacityScheduler",
         "net.topology.node.switch.mapping.impl": "org.apache.hadoop.net.TableMapping",
         "net.topology.table.file.name": racks,
         "hadoop.user.group.static.mapping.overrides": "".join(f"{user}=staff;" for user in users),
     }
     if scenario.fair_file:
         (directory / "fair.xml").write_text(scenario.fair_file)
-        settings["yarn.resourcemanager.scheduler.class"] = f"{_SCHEDULERS}fair.FairScheduler"
+        settings["yarn.resourcemanager.scheduler.class"] = f"{SCHEDULERS}fair.FairScheduler"
         settings["yarn.scheduler.fair.allocation.file"] = directory / "fair.xml"
     return {**settings, **scenario.settings}
 

@@ -1,163 +1,233 @@
-"""Turns the benchmark's runs into medians, ratios and a table."""
+"""Turns runs of the load generator into medians, ratios and tables."""
 
-import statistics
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from perf import report
 from perf.contenders import HEDDLE
 
 Json = dict[str, Any]
-# Reads one figure from a run, which maps each phase's name to its part of the generator's report.
+# Each contender's rounds. A run maps each phase's name to its part of the generator's report.
+Runs = Mapping[str, Sequence[Json]]
+# Reads one figure from a phase.
 Figure = Callable[[Json], float]
+Table = list[list[str]]
 
-_MIB = 2**20
+
+@dataclass(frozen=True)
+class Target:
+    """One verdict. The last two fields are for the plot, and only a comparison with stock has them."""
+
+    label: str
+    wanted: str
+    got: str
+    met: bool
+    ratio: float | None = None
+    wanted_ratio: float | None = None
 
 
-def _heartbeat_rate(phase: str) -> Figure:
+@dataclass
+class Result:
+    """What one part of the benchmark found."""
+
+    data: Json = field(default_factory=dict)
+    blocks: list[str | Table] = field(default_factory=list)  # Sentences and tables, in order.
+    targets: list[Target] = field(default_factory=list)
+
+
+def window_name(phase: str, number: int) -> str:
+    return f"{phase}-{number + 1}" if number else phase
+
+
+def windows(runs: Sequence[Json], phase: str) -> Iterator[Json]:
+    """Every repeat of a phase, in every run."""
+    for run in runs:
+        yield run[phase]
+        names = (window_name(phase, number) for number in itertools.count(1))
+        yield from (run[name] for name in itertools.takewhile(run.__contains__, names))
+
+
+def spread(runs: Sequence[Json], phase: str, figure: Figure) -> Json:
+    return report.spread(map(figure, windows(runs, phase)))
+
+
+def per_cpu_second(count: str) -> Figure:
     # A JVM that had run for days would have nothing left to compile, so that time is not held against it.
-    return lambda run: float(
-        run[phase]["heartbeats"] * 1e9 / (run[phase]["rm_cpu_ns"] - run[phase]["rm_compiler_cpu_ns"])
-    )
+    return lambda it: float(it[count] * 1e9 / (it["rm_cpu_ns"] - it["rm_compiler_cpu_ns"]))
 
 
-def _ms(phase: str, histogram: str, quantile: str) -> Figure:
-    return lambda run: float(run[phase][histogram][quantile] / 1e6)
+def ms(histogram: str, quantile: str) -> Figure:
+    return lambda it: float(it[histogram].get(quantile, 0) / 1e6)
 
 
-def _quotient(phase: str, dividend: str, divisor: str, scale: int = 1) -> Figure:
-    return lambda run: float(scale * run[phase][dividend] / run[phase][divisor])
+def per_second(count: str) -> Figure:
+    return lambda it: float(it[count] * 1e9 / it["elapsed_ns"])
 
 
-def _mib(phase: str, field: str) -> Figure:
-    return lambda run: float(run[phase][field] / _MIB)
+def percent(clock: str) -> Figure:
+    return lambda it: float(100 * it[clock] / it["elapsed_ns"])
+
+
+def plain(name: str, unit: int = 1) -> Figure:
+    return lambda it: float(it[name] / unit)
+
+
+RESIDENT_MIB = plain("rm_resident_bytes", 2**20)
+LIVE_HEAP_MIB = plain("rm_live_heap_bytes", 2**20)
 
 
 @dataclass(frozen=True)
 class Measure:
     key: str
     label: str
+    phase: str
     figure: Figure
-    stock_figure: Figure | None = None  # Where stock's is read differently.
-    more_is_better: bool = False
     target: float | None = None
+    more_is_better: bool = False
+    times_asks: bool = False  # An ask that was never met makes it a lower bound.
+    stock_phase: str | None = None  # These two are for where stock's is read differently.
+    stock_figure: Figure | None = None
 
 
-MEASURES = (
-    Measure(
-        "heartbeats_per_cpu_second",
-        "Heartbeats per RM CPU-second",
-        _heartbeat_rate("steady"),
-        more_is_better=True,
-        target=5,
-    ),
-    Measure(
-        "short_heartbeats_per_cpu_second",
-        "  with Heddle's short form",
-        _heartbeat_rate("short"),
-        _heartbeat_rate("steady"),
-        more_is_better=True,
-    ),
-    Measure(
-        "grant_median_ms",
-        "Ask to grant, Spark's polls: median, ms",
-        _ms("steady", "ask_to_grant_ns", "p50"),
-        target=50,
-    ),
-    Measure("grant_p99_ms", "  p99, ms", _ms("steady", "ask_to_grant_ns", "p99")),
-    Measure(
-        "fast_poll_grant_median_ms",
-        "Ask to grant, 1 ms polls: median, ms",
-        _ms("fast-poll", "ask_to_grant_ns", "p50"),
-    ),
-    Measure("fast_poll_grant_p99_ms", "  p99, ms", _ms("fast-poll", "ask_to_grant_ns", "p99")),
-    Measure("resident_mib", "Resident memory, MiB", _mib("steady", "rm_resident_bytes"), target=10),
-    Measure(
-        "live_heap_mib",
-        "  beside stock's live heap",
-        _mib("steady", "rm_resident_bytes"),
-        _mib("collect", "rm_live_heap_bytes"),
-    ),
-)
+def rate(key: str, label: str, phase: str, count: str, target: float | None = None) -> Measure:
+    return Measure(key, label, phase, per_cpu_second(count), target, more_is_better=True)
 
-# What shows that the comparison is sound: the same load arrived, and the generator was not the limit.
+
+def short_form(key: str, phase: str, stock_phase: str) -> Measure:
+    measure = rate(key, "  with Heddle's short form", phase, "heartbeats")
+    return dataclasses.replace(measure, stock_phase=stock_phase)
+
+
+def grants(
+    key: str, polls: str, phase: str, median: float | None = None, p99: float | None = None
+) -> list[Measure]:
+    return [
+        Measure(f"{key}_{name}_ms", label, phase, ms("ask_to_grant_ns", quantile), target, times_asks=True)
+        for name, label, quantile, target in (
+            ("median", f"Ask to grant, {polls}: median, ms", "p50", median),
+            ("p99", "  p99, ms", "p99", p99),
+        )
+    ]
+
+
+def live_heap(label: str, phase: str, target: float | None = None) -> Measure:
+    return Measure(
+        "live_heap_mib", label, phase, RESIDENT_MIB, target, stock_phase="collect", stock_figure=LIVE_HEAP_MIB
+    )
+
+
+# What shows that a comparison is sound: the same load arrived, and the generator was not the limit.
 CONDITIONS: Mapping[str, tuple[str, Figure]] = {
-    "heartbeats_per_second": ("Heartbeats a second", _quotient("steady", "heartbeats", "elapsed_ns", 10**9)),
-    "skipped_heartbeats": ("Heartbeats skipped", lambda run: float(run["steady"]["skipped_heartbeats"])),
-    "heartbeat_bytes": ("Bytes in a heartbeat", _quotient("steady", "heartbeat_bytes", "heartbeats")),
-    "heartbeat_p99_ms": ("Heartbeat p99, ms", _ms("steady", "heartbeat_ns", "p99")),
-    "rm_cpu_percent": ("RM CPU, % of a core", _quotient("steady", "rm_cpu_ns", "elapsed_ns", 100)),
-    "rm_compiler_cpu_percent": (
-        "  of which compiling, not counted",
-        _quotient("steady", "rm_compiler_cpu_ns", "elapsed_ns", 100),
-    ),
-    "rm_collector_cpu_percent": (
-        "  of which collecting garbage",
-        _quotient("steady", "rm_collector_cpu_ns", "elapsed_ns", 100),
-    ),
-    "generator_cpu_percent": (
-        "Generator CPU, % of a core",
-        _quotient("steady", "generator_cpu_ns", "elapsed_ns", 100),
-    ),
-    "lateness_median_ms": ("Generator lateness: median, ms", _ms("steady", "lateness_ns", "p50")),
-    "lateness_p99_ms": ("  p99, ms", _ms("steady", "lateness_ns", "p99")),
+    "heartbeats_per_second": ("Heartbeats a second", per_second("heartbeats")),
+    "skipped_heartbeats": ("Heartbeats skipped", plain("skipped_heartbeats")),
+    "heartbeat_bytes": ("Bytes in a heartbeat", lambda it: it["heartbeat_bytes"] / max(it["heartbeats"], 1)),
+    "heartbeat_p99_ms": ("Heartbeat p99, ms", ms("heartbeat_ns", "p99")),
+    "containers": ("Containers running", plain("containers")),
+    "completed_per_second": ("Containers ending a second", per_second("completed")),
+    "wanted": ("Containers waited for", plain("wanted")),
+    "unmet_asks": ("Asks never met", plain("unmet_asks")),
+    "rm_cpu_percent": ("RM CPU, % of a core", percent("rm_cpu_ns")),
+    "rm_compiler_cpu_percent": ("  of which compiling, not counted", percent("rm_compiler_cpu_ns")),
+    "rm_collector_cpu_percent": ("  of which collecting garbage", percent("rm_collector_cpu_ns")),
+    "generator_cpu_percent": ("Generator CPU, % of a core", percent("generator_cpu_ns")),
+    "lateness_median_ms": ("Generator lateness: median, ms", ms("lateness_ns", "p50")),
+    "lateness_p99_ms": ("  p99, ms", ms("lateness_ns", "p99")),
 }
 
-Runs = Mapping[str, Sequence[Json]]
 
-
-def _spread(figure: Figure, runs: Sequence[Json]) -> dict[str, float]:
-    values = [figure(run) for run in runs]
-    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+def _figures(measure: Measure, runs: Sequence[Json], is_stock: bool) -> Json:
+    phase = (is_stock and measure.stock_phase) or measure.phase
+    figure = (is_stock and measure.stock_figure) or measure.figure
+    at_least = measure.times_asks and any(it["unmet_asks"] for it in windows(runs, phase))
+    return {**spread(runs, phase, figure), "at_least": at_least}
 
 
 def _compare(measure: Measure, runs: Runs) -> Json:
-    heddle = _spread(measure.figure, runs[HEDDLE.name])
-    modes = {
-        name: _spread(measure.stock_figure or measure.figure, runs[name])
-        for name in runs
-        if name != HEDDLE.name
-    }
-    best = (max if measure.more_is_better else min)(modes, key=lambda name: modes[name]["median"])
-    ours, theirs = heddle["median"], modes[best]["median"]
-    ratio = ours / theirs if measure.more_is_better else theirs / ours
+    figures = {name: _figures(measure, runs[name], name != HEDDLE.name) for name in runs}
+    modes = (name for name in runs if name != HEDDLE.name)
+    best = (max if measure.more_is_better else min)(modes, key=lambda name: figures[name]["median"])
+    ours, theirs = figures[HEDDLE.name], figures[best]
+    larger, smaller = (ours, theirs) if measure.more_is_better else (theirs, ours)
+    # Stock may finish nothing at all in a phase, and then there is no ratio.
+    ratio = larger["median"] / smaller["median"] if smaller["median"] else None
+    is_known = ratio is not None and not ours["at_least"]
     return {
-        "figures": {**modes, HEDDLE.name: heddle},
+        "figures": figures,
         "best_stock": best,
-        "ratio": ratio,
+        "ratio": ratio if is_known else None,
+        "ratio_at_least": theirs["at_least"],
         "target": measure.target,
-        "met": None if measure.target is None else ratio >= measure.target,
+        "met": None if measure.target is None else ratio is not None and is_known and ratio >= measure.target,
     }
 
 
-def summarize(runs: Runs) -> Json:
-    """`runs` has each contender's rounds. A ratio is how many times better Heddle is than stock's best."""
+def conditions(runs: Runs, phase: str) -> Json:
     return {
-        "measures": {measure.key: _compare(measure, runs) for measure in MEASURES},
-        "conditions": {
-            key: {name: _spread(figure, runs[name]) for name in runs}
-            for key, (_, figure) in CONDITIONS.items()
-        },
+        key: {name: spread(runs[name], phase, figure) for name in runs}
+        for key, (_, figure) in CONDITIONS.items()
     }
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def summarize(runs: Runs, measures: Sequence[Measure], phase: str) -> Json:
+    """A ratio is how many times better Heddle is than stock's best. The conditions are those of `phase`."""
+    return {
+        "measures": {measure.key: _compare(measure, runs) for measure in measures},
+        "conditions": conditions(runs, phase),
+    }
 
 
-def _cell(spread: Mapping[str, float]) -> str:
-    return f"{_number(spread['median'])} [{_number(spread['min'])}-{_number(spread['max'])}]"
+def cell(figures: Json) -> str:
+    return ("≥ " if figures.get("at_least") else "") + report.cell(figures)
 
 
-def table(summary: Json, names: Sequence[str]) -> str:
+def ratio_cell(compared: Json) -> str:
+    if compared["ratio"] is None:
+        return "unknown"
+    return f"{'≥ ' if compared['ratio_at_least'] else ''}{report.number(compared['ratio'])}x"
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def measures_table(summary: Json, measures: Sequence[Measure]) -> Table:
+    names = list(summary["measures"][measures[0].key]["figures"])
     rows = [["Median [least-most]", *names, "ratio", "target"]]
-    for measure in MEASURES:
-        result = summary["measures"][measure.key]
-        verdict = f"{measure.target}x {'met' if result['met'] else 'MISSED'}" if measure.target else ""
-        cells = [_cell(result["figures"][name]) for name in names]
-        rows.append([measure.label, *cells, f"{_number(result['ratio'])}x", verdict])
-    rows += [[""], ["During the steady phase"]]
-    for key, (label, _) in CONDITIONS.items():
-        rows.append([label, *(_cell(summary["conditions"][key][name]) for name in names)])
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    for measure in measures:
+        it = summary["measures"][measure.key]
+        target = f"{measure.target}x {verdict(it['met'])}" if measure.target else ""
+        rows.append([measure.label, *(cell(it["figures"][name]) for name in names), ratio_cell(it), target])
+    return rows
+
+
+def conditions_table(figures: Json, title: str) -> Table:
+    names = list(figures["heartbeats_per_second"])
+    rows = ([label, *(cell(figures[key][name]) for name in names)] for key, (label, _) in CONDITIONS.items())
+    return [[title, *names], *rows]
+
+
+def targets(summary: Json, measures: Sequence[Measure], where: str) -> Iterator[Target]:
+    """An indented label goes on from the one above it."""
+    subject = ""
+    for measure in measures:
+        it, label = summary["measures"][measure.key], measure.label.removesuffix(", ms")
+        if label.startswith(" "):
+            label = f"{subject}, {label.strip()}"
+        else:
+            subject = label.removesuffix(": median")
+        if measure.target:
+            wanted = f"{measure.target}x stock"
+            yield Target(f"{label} ({where})", wanted, ratio_cell(it), it["met"], it["ratio"], measure.target)
+
+
+def _markdown(rows: Table) -> str:
+    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(row)} |".replace("|   ", "| &emsp;") for row in lines)
+
+
+def render(blocks: Sequence[str | Table], *, markdown: bool = False) -> str:
+    draw = _markdown if markdown else report.align
+    return "\n\n".join(block if isinstance(block, str) else draw(block) for block in blocks) + "\n"
