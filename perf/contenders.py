@@ -16,8 +16,6 @@ from tests.support.cluster import BIN
 # The names of threads that last as long as a JVM with the flags below.
 COMPILERS = r"C[12] Compiler"
 COLLECTOR = r"VM Thread"
-# Heddle's core is the thread that keeps the name of the program.
-CORE = r"heddle-rm$"
 
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 20

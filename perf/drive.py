@@ -39,30 +39,33 @@ def phase(name: str, ms: int, windows: int = 1, **keys: object) -> list[str]:
 class _Conductor:
     """Acts before each of the generator's stages, and reads the clocks of the ResourceManager's threads."""
 
-    def __init__(self, rm: stock.Daemon, shape: Shape, cpus: Cpus) -> None:
-        self.rm, self.shape, self.cpus = rm, shape, cpus
+    def __init__(self, rm: stock.Daemon, shape: Shape, cpus: Cpus, times_core: bool) -> None:
+        self.rm, self.shape, self.cpus, self.times_core = rm, shape, cpus, times_core
         self.compilers = contenders.threads_named(rm.pid, contenders.COMPILERS)
         self.watched = {
             "rm_compiler_cpu_ns": self.compilers,
             "rm_collector_cpu_ns": contenders.threads_named(rm.pid, contenders.COLLECTOR),
-            "rm_core_cpu_ns": contenders.threads_named(rm.pid, contenders.CORE),
         }
         self.seen: Json = {}
 
     def clocks(self) -> dict[str, int]:
-        return {field: contenders.cpu_ns(threads) for field, threads in self.watched.items()}
+        clocks = {field: contenders.cpu_ns(threads) for field, threads in self.watched.items()}
+        if self.times_core:
+            clocks["rm_core_ns"] = json.loads(self.heddle("stats", "--json"))["steps_ns"]["sum"]
+        return clocks
 
-    def admin(self, action: list[str]) -> None:
-        command = [str(BIN / "heddle"), "admin", "--conf", str(self.rm.conf_dir), *action]
+    def heddle(self, name: str, *words: str) -> str:
+        command = [str(BIN / "heddle"), name, "--conf", str(self.rm.conf_dir), *words]
         result = subprocess.run(command, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
         if result.returncode != 0:
-            raise RuntimeError(f"{action[0]} failed: {result.stderr[:2000]}")
+            raise RuntimeError(f"heddle {name} {words[0]} failed: {result.stderr[:2000]}")
+        return result.stdout
 
     def prepare(self, line: Json, name: str, generator: subprocess.Popen[bytes]) -> None:
         stage = line["stage"]
         if stage == "refresh":
             for action in self.shape.write_queues(self.rm.conf_dir.parent, line["node_port"]):
-                self.admin(action)
+                self.heddle("admin", *action)
         elif stage == "fill" and self.compilers:
             contenders.pin(self.rm.pid, os.sched_getaffinity(0))
         elif name.endswith(SETTLE):
@@ -94,7 +97,9 @@ class _Conductor:
         return None
 
 
-def _generate(rm: stock.Daemon, shape: Shape, flags: Sequence[str], cpus: Cpus) -> Json:
+def _generate(
+    rm: stock.Daemon, shape: Shape, flags: Sequence[str], cpus: Cpus, times_core: bool = False
+) -> Json:
     command = [
         *("taskset", "--cpu-list", str(cpus.generator), str(BIN / "heddle-load")),
         *(f"--conf={rm.conf_dir}", f"--rm-pid={rm.pid}", f"--timeout-ms={_TIMEOUT_S * 1000}"),
@@ -103,7 +108,7 @@ def _generate(rm: stock.Daemon, shape: Shape, flags: Sequence[str], cpus: Cpus) 
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as generator:
         try:
-            if run := _Conductor(rm, shape, cpus).follow(generator):
+            if run := _Conductor(rm, shape, cpus, times_core).follow(generator):
                 return run
             reason = generator.communicate()[1].decode(errors="replace").strip()
         finally:
@@ -124,7 +129,10 @@ def progress(what: str) -> Iterator[Path]:
         print(f" ({time.monotonic() - started:.0f} s)", file=sys.stderr)
 
 
-def run_once(contender: Contender, shape: Shape, flags: Sequence[str], cpus: Cpus) -> Json:
+def run_once(
+    contender: Contender, shape: Shape, flags: Sequence[str], cpus: Cpus, *, times_core: bool = False
+) -> Json:
+    """`times_core` adds the time that Heddle has spent deciding to each phase, as `rm_core_ns`."""
     policy = "Fair, " if shape.fair else ""
     what = (
         f"{contender.name}: {policy}{shape.nodes:,} nodes, {shape.apps + shape.blocked_apps:,} applications"
@@ -133,7 +141,7 @@ def run_once(contender: Contender, shape: Shape, flags: Sequence[str], cpus: Cpu
         progress(what) as directory,
         contenders.start(contender, shape.first_settings(directory), directory, cpus.rm) as rm,
     ):
-        return _generate(rm, shape, flags, cpus)
+        return _generate(rm, shape, flags, cpus, times_core)
 
 
 def run_echo(shape: Shape, flags: Sequence[str], cpus: Cpus, batch_ms: int) -> Json:

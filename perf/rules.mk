@@ -26,15 +26,17 @@ test-e2e: $(LOAD) $(ECHO)
 bench-tools: all $(LOAD) $(ECHO) test-tools
 	@tests/compat/fetch.sh hadoop
 
-bench: bench-tools ## Measure the ResourceManager against every target (an hour, on a quiet machine)
+bench: bench-tools ## Measure both daemons against every target (over an hour, on a quiet machine)
 	@tests/compat/fetch.sh release
 	@$(BENCH) --json $(BUILD)/bench.json $(BENCH_FLAGS)
+	@$(if $(BENCH_FLAGS),,$(MAKE) bench-node)
 
 bench-blocked: bench-tools ## Compare its ratios to stock without and with 1,000 queues and 10,000 blocked applications
 	@$(BENCH) --only blocked --json $(BUILD)/bench.json $(BENCH_FLAGS)
 
-bench-quick: bench-tools ## Only prove that the benchmark runs (a minute)
+bench-quick: bench-tools ## Only prove that the benchmark runs (two minutes)
 	@$(BENCH) --quick --json $(BUILD)/bench-quick.json $(BENCH_FLAGS)
+	@$(if $(BENCH_FLAGS),,$(MAKE) bench-node-quick)
 
 bench-locality: bench-tools ## Compare the share of tasks that run beside their data with stock YARN's (2 minutes)
 	@$(RUN_MODULE) perf.locality
@@ -52,3 +54,6 @@ test-differential-few: bench-tools
 
 differential-seeds: bench-tools ## Choose those scenarios anew, after a change to their generator
 	@$(RUN_MODULE) tests.differential.choose_seeds
+
+include perf/shuffle.mk
+include perf/node.mk

@@ -54,9 +54,11 @@ def spread(runs: Sequence[Json], phase: str, figure: Figure) -> Json:
     return report.spread(map(figure, windows(runs, phase)))
 
 
-def per_cpu_second(count: str) -> Figure:
+def per_cpu_second(*counts: str) -> Figure:
     # A JVM that had run for days would have nothing left to compile, so that time is not held against it.
-    return lambda it: float(it[count] * 1e9 / (it["rm_cpu_ns"] - it["rm_compiler_cpu_ns"]))
+    return lambda it: float(
+        sum(map(it.__getitem__, counts)) * 1e9 / (it["rm_cpu_ns"] - it["rm_compiler_cpu_ns"])
+    )
 
 
 def ms(histogram: str, quantile: str) -> Figure:

@@ -35,6 +35,13 @@ MEASURES = (
     *summary.grants("fast_poll_grant", "1 ms polls", "fast-poll"),
     Measure("resident_mib", "Resident memory, MiB", "steady", summary.RESIDENT_MIB, 10),
     summary.live_heap("  beside stock's live heap", "steady"),
+    Measure(
+        "calls_per_cpu_second",
+        "Heartbeats and polls per RM CPU-second",
+        "steady",
+        summary.per_cpu_second("heartbeats", "allocates"),
+        more_is_better=True,
+    ),
 )
 
 

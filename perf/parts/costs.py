@@ -3,7 +3,7 @@
 import math
 
 from perf import drive, report, summary
-from perf.contenders import HEDDLE
+from perf.contenders import HEDDLE, Contender
 from perf.drive import SETTLE, phase
 from perf.parts.plan import LOCAL, Plan, about
 from perf.shape import Shape
@@ -12,6 +12,11 @@ from perf.summary import Json, Result, Table, Target
 _WINDOWS = 3
 # Under load Heddle takes heartbeats in batches this far apart, so the floor may too.
 _BATCH_MS = 5
+# By default Heddle reads the usage in only some of the heartbeats of a large cluster.
+_THOROUGH = Contender(
+    "heddle, reading all usage",
+    {**HEDDLE.settings, "heddle.resourcemanager.max-usage-reports-per-second": 2**31 - 1},
+)
 _FORMS = {"stock": "Stock's form", "short": "Heddle's short form"}
 
 
@@ -25,12 +30,14 @@ def floor(plan: Plan) -> Result:
     for form in _FORMS:
         flags += phase(f"{form}-{SETTLE}", plan.ms(1000) + 1000, asks=0, heartbeat=form)
         flags += phase(form, plan.ms(2000), _WINDOWS, asks=0, heartbeat=form)
-    runs: Json = {"echo": [], HEDDLE.name: []}
+    heddles = (HEDDLE,) if plan.quick else (HEDDLE, _THOROUGH)
+    runs: Json = {name: [] for name in ("echo", *(it.name for it in heddles))}
     for _ in range(plan.rounds):
         runs["echo"].append(drive.run_echo(shape, flags, plan.cpus, _BATCH_MS))
-        runs[HEDDLE.name].append(drive.run_once(HEDDLE, shape, flags, plan.cpus))
+        for it in heddles:
+            runs[it.name].append(drive.run_once(it, shape, flags, plan.cpus))
 
-    table, costs = [["CPU for a heartbeat, µs", *runs, "times the floor"]], {}
+    table, costs = [["CPU for a heartbeat, µs", *runs, "heddle in floors"]], {}
     for form, label in _FORMS.items():
         cost = costs[form] = {name: summary.spread(runs[name], form, _heartbeat_us) for name in runs}
         times = cost[HEDDLE.name]["median"] / cost["echo"]["median"]
@@ -42,10 +49,10 @@ def floor(plan: Plan) -> Result:
 
 
 def decision_us(run: Json) -> list[float]:
-    """The core thread's time for a container, less what it takes with no asks, in each window."""
-    idle = run["idle"]["rm_core_cpu_ns"] / run["idle"]["elapsed_ns"]
+    """The core's time for a container, less what it takes with no asks, in each window."""
+    idle = run["idle"]["rm_core_ns"] / run["idle"]["elapsed_ns"]
     return [
-        (it["rm_core_cpu_ns"] - idle * it["elapsed_ns"]) / 1e3 / max(it["granted"], 1)
+        (it["rm_core_ns"] - idle * it["elapsed_ns"]) / 1e3 / max(it["granted"], 1)
         for it in summary.windows([run], "churn")
     ]
 
@@ -59,10 +66,10 @@ def scaling(plan: Plan) -> Result:
         *phase("ramp", plan.ms(4000), 1, **churn),
         *phase("churn", plan.ms(2000), _WINDOWS, **churn),
     ]
-    table, cases = [["Nodes", "Applications", "Core thread's CPU for a container, µs", "Connections"]], []
+    table, cases = [["Nodes", "Applications", "Time in the core for a container, µs", "Connections"]], []
     for nodes, apps in ((1000, 1000), (10000, 1000), (50000, 1000), (10000, 10), (10000, 10000)):
         shape = plan.realistic(max(plan.count(nodes), 100), 10, apps=apps, blocked=False)
-        runs = [drive.run_once(HEDDLE, shape, flags, plan.cpus) for _ in range(plan.rounds)]
+        runs = [drive.run_once(HEDDLE, shape, flags, plan.cpus, times_core=True) for _ in range(plan.rounds)]
         cost = report.spread(us for run in runs for us in decision_us(run))
         connections = runs[0]["setup"]["node_connections"]
         cases.append({"nodes": shape.nodes, "apps": shape.apps, "container_us": cost, "runs": runs})

@@ -54,8 +54,13 @@ class Plan:
 def about(shape: Shape, run: Json) -> str:
     """The cluster in a sentence."""
     shared = run["setup"]["node_connections"]
-    apps = f"{shape.apps + shape.blocked_apps:,} applications, {shape.blocked_apps:,} of them blocked"
-    sentence = f"{shape.nodes:,} nodes, {max(shape.queues, 1):,} queues, {apps}."
+    blocked = f", {shape.blocked_apps:,} of them blocked" if shape.blocked_apps else ""
+    counts = (
+        (shape.nodes, "node"),
+        (max(shape.queues, 1), "queue"),
+        (shape.apps + shape.blocked_apps, "application"),
+    )
+    sentence = ", ".join(f"{count:,} {noun}{'s' * (count > 1)}" for count, noun in counts) + f"{blocked}."
     if shared < shape.nodes:
         sentence += f" The descriptor limit makes the nodes share {shared:,} connections."
     return sentence

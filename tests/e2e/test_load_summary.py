@@ -16,6 +16,7 @@ def run(*, cpu_s=1, grant_ms=1, resident_mib=1, compiler_s=0, unmet=0):
         **dict.fromkeys(("heartbeat_ns", "ask_to_grant_ns", "lateness_ns"), times),
         **dict.fromkeys(zeros, 0),
         "heartbeats": 12000,
+        "allocates": 100,
         "unmet_asks": unmet,
         "elapsed_ns": 10**10,
         "rm_cpu_ns": cpu_s * 10**9,
@@ -64,8 +65,8 @@ def test_every_window_of_every_round_is_a_sample():
 
 
 def test_a_decision_costs_what_the_core_uses_beyond_idling():
-    idle = {"rm_core_cpu_ns": 10**7, "elapsed_ns": 10**9}
-    churn = {"rm_core_cpu_ns": 5 * 10**7, "elapsed_ns": 2 * 10**9, "granted": 1000}
+    idle = {"rm_core_ns": 10**7, "elapsed_ns": 10**9}
+    churn = {"rm_core_ns": 5 * 10**7, "elapsed_ns": 2 * 10**9, "granted": 1000}
     assert costs.decision_us({"idle": idle, "churn": churn}) == [pytest.approx(30)]
 
 
