@@ -158,6 +158,7 @@ const struct heddle_key heddle_keys[] = {
     {"yarn.resourcemanager.am.max-attempts", KEY_WHOLE, NULL},
     {"yarn.resourcemanager.application.max-tag.length", KEY_WHOLE, NULL},
     {"yarn.resourcemanager.application.max-tags", KEY_WHOLE, NULL},
+    {"yarn.resourcemanager.auto-update.containers", KEY_BOOL, NULL},
     {"yarn.resourcemanager.bind-host", KEY_TEXT, NULL},
     {"yarn.resourcemanager.connect.max-wait.ms", KEY_WHOLE, NULL},
     {"yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs", KEY_WHOLE, NULL},
