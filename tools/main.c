@@ -18,6 +18,7 @@
     ROW(logs)                                                                                                \
     ROW(why)                                                                                                 \
     ROW(kill)                                                                                                \
+    ROW(replay)                                                                                              \
     ROW(admin)                                                                                               \
     ROW(stats)                                                                                               \
     ROW(profile)                                                                                             \
