@@ -51,7 +51,8 @@ static void let_go(struct shuffle_body *body, bool is_spoilt)
 
 static int fail(struct shuffle_body *body, int rc, struct error *err)
 {
-    let_go(body, rc != -ERANGE);
+    /* Even closing a file may wait for a disk that hangs. */
+    let_go(body, rc != -ERANGE && rc != -EAGAIN);
     error_prefix(err, "Cannot serve the output of %s", current_map(body));
     return rc;
 }

@@ -13,6 +13,7 @@ enum { ARRIVALS = 4096, VERDICT_BITS = 10 };
 struct lane {
     struct loop_thread thread;
     struct ring *arrivals;
+    atomic_bool has_arrivals;
     struct list link;
     struct connections connections;
 };
@@ -21,6 +22,7 @@ static void on_wake(struct loop_thread *thread)
 {
     struct lane *lane = CONTAINER_OF(thread, struct lane, thread);
     lane->connections.loop = thread->loop;
+    atomic_store(&lane->has_arrivals, false);
     for (uintptr_t word; (word = (uintptr_t)ring_pop(lane->arrivals));)
         connections_add(&lane->connections, (int)(word >> VERDICT_BITS),
                         (enum http_status)(word & ((1 << VERDICT_BITS) - 1)));
@@ -72,11 +74,17 @@ size_t lanes_connection_count(const struct lanes *lanes)
     return count;
 }
 
+/* One that has yet to notice its last connection may be waiting for a disk, so it comes after all others. */
+static size_t rank_of(struct lane *lane)
+{
+    return load_of(lane) + (atomic_load(&lane->has_arrivals) ? SIZE_MAX / 2 : 0);
+}
+
 static struct lane *choose(struct lanes *lanes)
 {
     struct lane *best = NULL;
     LIST_EACH(lane, &lanes->all, struct lane, link)
-        if (!best || load_of(lane) < load_of(best))
+        if (!best || rank_of(lane) < rank_of(best))
             best = lane;
     if ((best && load_of(best) == 0) || lanes->count == lanes->max_count)
         return best;
@@ -97,6 +105,7 @@ void lanes_assign(struct lanes *lanes, int fd, enum http_status verdict)
     if (lane) {
         atomic_fetch_add(&lane->connections.count, 1);
         atomic_fetch_add(&lanes->shared->served, verdict == HTTP_OK);
+        atomic_store(&lane->has_arrivals, true);
         if (ring_push(lane->arrivals, (void *)((uintptr_t)fd << VERDICT_BITS | verdict))) {
             loop_wake(lane->thread.loop);
             return;

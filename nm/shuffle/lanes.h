@@ -1,6 +1,5 @@
 /* The threads that serve fetchers. One starts only when every other has a connection, so a node that serves
- * no shuffle has none. A thread that waits for a disk keeps its connections, and so is given few more. One
- * thread at a time calls these functions. */
+ * no shuffle has none. One thread at a time calls these functions. */
 #pragma once
 
 #include "nm/shuffle/connection.h"
@@ -18,7 +17,7 @@ struct lanes {
 };
 
 size_t lanes_connection_count(const struct lanes *lanes);
-/* Takes `fd`, for connections_add on the thread with the fewest connections. */
+/* Takes `fd`, for connections_add on the least busy thread. */
 void lanes_assign(struct lanes *lanes, int fd, enum http_status verdict);
 /* False if a thread hangs, and so still uses `shared`. */
 bool lanes_stop(struct lanes *lanes, int64_t patience_ms);

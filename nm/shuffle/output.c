@@ -59,17 +59,19 @@ static int open_in(const char *root, const struct output_owner *owner, const cha
                      user_folder.st_uid);
 }
 
+/* Sets all of `file` but its index. */
 static int find(const struct output_roots *roots, const struct output_owner *owner, const char *attempt,
-                const char *name, uint64_t *size, struct error *err)
+                const char *name, struct map_output *file, struct error *err)
 {
     int rc = -ENOENT;
     for (size_t i = 0; i < roots->count; i++) {
-        int fd = atomic_load(&roots->is_hung[i]) ? -ENOENT
-                                                 : open_in(roots->paths[i], owner, attempt, name, size, err);
-        if (fd >= 0)
-            return fd;
-        if (fd != -ENOENT)
-            rc = fd;
+        file->is_hung = &roots->is_hung[i];
+        if (atomic_load(file->is_hung))
+            continue;
+        if ((file->fd = open_in(roots->paths[i], owner, attempt, name, &file->size, err)) >= 0)
+            return 0;
+        if (file->fd != -ENOENT)
+            rc = file->fd;
     }
     return rc == -ENOENT ? error_set(err, rc, "no working local folder has its %s", name) : rc;
 }
@@ -111,12 +113,12 @@ static int read_index(int fd, uint64_t size, struct map_output *output, struct e
 int map_output_open(const struct output_roots *roots, const struct output_owner *owner, const char *attempt,
                     struct map_output *output, struct error *err)
 {
-    struct map_output made = {.fd = -1};
-    uint64_t index_size = 0;
-    AUTO_CLOSE int index_fd = find(roots, owner, attempt, INDEX_NAME, &index_size, err);
-    int rc = index_fd < 0 ? index_fd : read_index(index_fd, index_size, &made, err);
-    if (rc == 0 && (made.fd = find(roots, owner, attempt, DATA_NAME, &made.size, err)) < 0)
-        rc = made.fd;
+    struct map_output made = {.fd = -1}, index = {.fd = -1};
+    int rc =
+        find(roots, owner, attempt, INDEX_NAME, &index, err) ?: read_index(index.fd, index.size, &made, err);
+    cleanup_close(&index.fd);
+    if (rc == 0)
+        rc = find(roots, owner, attempt, DATA_NAME, &made, err);
     if (rc < 0)
         map_output_close(&made);
     else
@@ -133,6 +135,8 @@ void map_output_close(struct map_output *output)
 int map_output_segment(const struct map_output *output, int32_t reduce, struct segment *segment,
                        struct error *err)
 {
+    if (atomic_load(output->is_hung))
+        return error_set(err, -EAGAIN, "its disk does not answer");
     size_t count = output->index_len / RECORD_BYTES;
     if ((size_t)reduce >= count)
         return error_set(err, -ERANGE, "it has %zu segments, so none for reducer %d", count, reduce);

@@ -28,6 +28,7 @@ struct output_owner {
 struct map_output {
     int fd; /* Of file.out. */
     uint64_t size;
+    const atomic_bool *is_hung; /* Of the folder that has it. */
     uint8_t *index;
     size_t index_len;
 };
@@ -41,7 +42,7 @@ struct segment {
 int map_output_open(const struct output_roots *roots, const struct output_owner *owner, const char *attempt,
                     struct map_output *output, struct error *err);
 void map_output_close(struct map_output *output);
-/* Fails unless the index has that reducer, and its segment lies within the file. */
+/* Fails unless the index has that reducer, its segment lies within the file, and the disk answers. */
 int map_output_segment(const struct map_output *output, int32_t reduce, struct segment *segment,
                        struct error *err);
 /* Blocks. -ENODATA if the file has become too short. */
