@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,23 @@ def test_segments_of_every_size_arrive_whole(settings):
                 assert reply.body == b"".join(record(name, reduce, outputs[name][reduce]) for name in names)
                 asked = shuffle.sign(job.key, f"{job.address[1]}{target}")
                 assert reply.headers["replyhash"] == shuffle.sign(job.key, asked)
+
+
+def test_many_fetchers_share_a_cache_that_is_too_small():
+    outputs = {f"m{i}": [os.urandom(100), os.urandom(100_000)] for i in range(60)}
+    with shuffling(prefix=["prlimit", "--nofile=256"]) as node:  # That leaves the cache 32 files.
+        job = start_job(node, 1)
+        for attempt, segments in outputs.items():
+            write_output(job.app_dir, attempt, segments)
+
+        def fetch(seed):
+            names, reduce = random.Random(seed).sample(list(outputs), 20), seed % 2
+            expected = b"".join(record(name, reduce, outputs[name][reduce]) for name in names)
+            return job.fetch(",".join(names), reduce).body == expected
+
+        with ThreadPoolExecutor(8) as fetchers:
+            assert all(fetchers.map(fetch, range(100)))
+        wait_for(lambda: len(open_outputs(node, job)) <= 32, "the evicted files to be closed")
 
 
 def test_requests_may_come_in_pieces_or_together(job):

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "io/address.h"
@@ -229,6 +230,54 @@ static void connections_wait_while_descriptors_run_out(void **state UNUSED)
     listener_free(listener);
 }
 
+enum { FILE_BYTES = 9 << 20 };
+
+static int patterned_file(struct buf *content)
+{
+    for (uint32_t word = 0; word < FILE_BYTES / sizeof(word); word++)
+        buf_append(content, &word, sizeof(word));
+    int fd = memfd_create("part", MFD_CLOEXEC);
+    assert_int_equal(write(fd, content->data, FILE_BYTES), FILE_BYTES);
+    return fd;
+}
+
+static void a_file_follows_the_queued_bytes(void **state UNUSED)
+{
+    AUTO_BUF struct buf content = {0};
+    AUTO_BUF struct buf received = {0};
+    AUTO_CLOSE int fd = patterned_file(&content);
+    enum { QUEUED_BYTES = 1 << 20 };
+    struct pipe pipe;
+    pipe_open(&pipe);
+    stream_write(pipe.stream, content.data, QUEUED_BYTES + 5);
+    stream_retract(pipe.stream, 5);
+    stream_write_file(pipe.stream, fd, QUEUED_BYTES, FILE_BYTES - QUEUED_BYTES - 1);
+    stream_await_drain(pipe.stream);
+    assert_int_equal(stream_unsent_bytes(pipe.stream), FILE_BYTES - 1);
+    while (received.len < FILE_BYTES - 1)
+        assert_true(rig_receive(pipe.far_fd, &received));
+    TURN_UNTIL(pipe.drained);
+    assert_int_equal(received.len, FILE_BYTES - 1);
+    assert_memory_equal(received.data, content.data, received.len);
+
+    stream_write_file(pipe.stream, fd, FILE_BYTES - 1, 2);
+    TURN_UNTIL(pipe.error != 0);
+    assert_int_equal(pipe.error, -ENODATA);
+    pipe_close(&pipe);
+}
+
+static void a_stream_can_close_while_its_file_waits_for_room(void **state UNUSED)
+{
+    AUTO_BUF struct buf content = {0};
+    AUTO_CLOSE int fd = patterned_file(&content);
+    struct pipe pipe;
+    pipe_open(&pipe);
+    stream_write_file(pipe.stream, fd, 0, FILE_BYTES);
+    rig_settle();
+    assert_in_range(stream_unsent_bytes(pipe.stream), 1, FILE_BYTES - 1);
+    pipe_close(&pipe);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +288,8 @@ int main(void)
         RIG_TEST(writing_to_a_vanished_peer_is_reported_after_its_last_words),
         RIG_TEST(closing_in_mid_flight_never_touches_the_next_socket),
         RIG_TEST(a_burst_larger_than_all_buffers_loses_nothing),
+        RIG_TEST(a_file_follows_the_queued_bytes),
+        RIG_TEST(a_stream_can_close_while_its_file_waits_for_room),
         RIG_TEST(a_stopped_listener_frees_its_port_at_once),
         RIG_TEST(connections_wait_while_descriptors_run_out),
     };
