@@ -11,6 +11,7 @@ import io
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -43,12 +44,16 @@ class Workload:
     target: float | None = None
     keep_alive: bool = True
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.segment_bytes, self.maps, self.reducers, self.files
+
 
 WORKLOADS = {
-    "small": Workload("4 KiB segments", 4 * KIB, 1000, 50, 1000, target=2),
-    "small_close": Workload("  without keep-alive", 4 * KIB, 1000, 50, 1000, keep_alive=False),
-    "medium": Workload("64 KiB segments", 64 * KIB, 320, 50, 64),
-    "large": Workload("8 MiB segments", 8 * MIB, 40, 10, 4, target=1),
+    "small": Workload("4 KiB segments", 4 * KIB, 400, 100, 400, target=2),
+    "small_close": Workload("  without keep-alive", 4 * KIB, 400, 100, 400, keep_alive=False),
+    "medium": Workload("64 KiB segments", 64 * KIB, 100, 100, 20),
+    "large": Workload("8 MiB segments", 8 * MIB, 20, 8, 2, target=1),
 }
 
 
@@ -68,31 +73,39 @@ class Servers(contextlib.ExitStack):
             self._app_dir = ours.app_dir
             self.push(started.pop_all())
         self._passes = itertools.count()
+        self._prefixes: dict[tuple[int, ...], str] = {}
         self._client_cpu, self._server_cpu = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
     def pin(self) -> None:
         for _, pid in self._servers.values():
             contenders.pin(pid, self._server_cpu)
 
-    def _source(self, workload: Workload, number: int) -> Path:
-        name = f"source-{workload.segment_bytes}-{number}"
-        folder = self._app_dir / "output" / name
-        if not folder.exists():
-            segments = [os.urandom(workload.segment_bytes) for _ in range(workload.reducers)]
-            for path in shuffle.write_output(self._app_dir, name, segments).iterdir():
-                os.chown(path, self._app_dir.stat().st_uid, -1)
-        return folder
+    def _write(self, workload: Workload) -> str:
+        """Returns what the names of its maps start with."""
+        prefix, output = f"unused_{next(self._passes)}_", self._app_dir / "output"
+        for number in range(workload.maps):
+            folder = output / f"{prefix}{number:06}"
+            if number < workload.files:
+                segments = [os.urandom(workload.segment_bytes) for _ in range(workload.reducers)]
+                for path in shuffle.write_output(self._app_dir, folder.name, segments).iterdir():
+                    os.chown(path, self._app_dir.stat().st_uid, -1)
+            else:
+                shutil.copytree(
+                    output / f"{prefix}{number % workload.files:06}", folder, copy_function=os.link
+                )
+        return prefix
+
+    def _rename_maps(self, workload: Workload, prefix: str) -> None:
+        old, output = self._prefixes.get(workload.shape) or self._write(workload), self._app_dir / "output"
+        for number in range(workload.maps):
+            (output / f"{old}{number:06}").rename(output / f"{prefix}{number:06}")
+        self._prefixes[workload.shape] = prefix
 
     def run(self, kind: str, workload: Workload) -> dict[str, float]:
         """One pass. A JVM's compiling is not counted."""
         job, pid = self._servers[kind]
         prefix = f"{job.id.replace('job', 'attempt')}_m_{next(self._passes):03}"
-        for number in range(workload.maps):
-            folder = self._app_dir / "output" / f"{prefix}{number:06}"
-            source = self._source(workload, number % workload.files)
-            folder.mkdir()
-            for name in ("file.out", "file.out.index"):
-                os.link(source / name, folder / name)
+        self._rename_maps(workload, prefix)
         command = [
             *("taskset", "--cpu-list", self._client_cpu, BIN / "heddle-fetch"),
             *(job.address[1], job.key.decode(), job.id, prefix, workload.maps, workload.reducers),
@@ -129,8 +142,6 @@ def measure(quick: bool = False) -> dict[str, Any]:
     with contextlib.redirect_stdout(io.StringIO()), Servers() as servers:  # A node prints its log at the end.
         for _, workload, kind in itertools.product(range(warm_ups), workloads.values(), KINDS):
             servers.run(kind, workload)
-        if not quick:
-            os.sync()  # Writing the files back would compete for the cores.
         servers.pin()
         for key, workload in workloads.items():
             passes: dict[str, list[dict[str, float]]] = {kind: [] for kind in KINDS}
