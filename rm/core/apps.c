@@ -275,7 +275,7 @@ static int attempt_start(struct core *core, struct app *app)
     }
     buf_fini(&run->sent_grants);
     run->has_allocated = false;
-    run->sent_changes_until = core->change_serial;
+    run->sent_changes_until = (struct change_mark){.serial = core->change_serial};
     run->token_key_id = keys_newest(core, KEY_AMRM)->id;
     if (!app->is_unmanaged)
         return ask_for_am(core, app);

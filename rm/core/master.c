@@ -8,6 +8,8 @@
 
 enum {
     GRANTS_PER_REPLY = 10000,
+    NODE_CHANGES_PER_REPLY =
+        500,                   /* Every AM hears of every change, so a cluster-wide one is told in parts. */
     ENTRIES_PER_APP = 1000000, /* Requests, preferred places and blacklisted places. */
     HOST_MAX_BYTES = 1024,
     URL_MAX_BYTES = 8192,
@@ -204,6 +206,33 @@ static int apply_allocate(struct core *core, struct app *app, const Pb__Allocate
     return rc;
 }
 
+static const struct node *changed_node_at(const struct core *core, struct list *link)
+{
+    return list_owner(&core->changed_nodes, link, offsetof(struct node, in_changed));
+}
+
+/* The changed nodes are in order of change, so a walk from the end meets only those that are news. */
+static const struct node *first_changed_after(const struct core *core, struct change_mark mark)
+{
+    if (mark.serial == core->change_serial)
+        return NULL;
+    if (mark.node && mark.node->change_serial == mark.serial)
+        return changed_node_at(core, mark.node->in_changed.next);
+    const struct node *first = NULL, *node = changed_node_at(core, core->changed_nodes.prev);
+    for (; node && node->change_serial > mark.serial; node = changed_node_at(core, node->in_changed.prev))
+        first = node;
+    return first;
+}
+
+static struct change_mark changes_advance(const struct core *core, struct change_mark mark)
+{
+    const struct node *node = first_changed_after(core, mark);
+    for (int i = 0; node && i < NODE_CHANGES_PER_REPLY;
+         i++, node = changed_node_at(core, node->in_changed.next))
+        mark = (struct change_mark){node->change_serial, node};
+    return mark;
+}
+
 /* Moves the news into the saved reply. */
 static void compose_reply(struct core *core, struct app *app)
 {
@@ -221,7 +250,7 @@ static void compose_reply(struct core *core, struct app *app)
     run->sent_exits = run->exits;
     run->exits = (struct buf){0};
     run->sent_changes_after = run->sent_changes_until;
-    run->sent_changes_until = core->change_serial;
+    run->sent_changes_until = changes_advance(core, run->sent_changes_after);
     int32_t key_id = keys_signing(core, KEY_AMRM)->id;
     run->sent_token = run->token_key_id != key_id;
     run->token_key_id = key_id;
@@ -243,17 +272,16 @@ static void add_exits(struct arena *arena, const struct buf *exits, Pb__Allocate
     }
 }
 
-/* The changed nodes are in order of change, so the walk from the end meets only those that are news. */
-static void add_changed_nodes(const struct core *core, struct arena *arena, uint64_t after,
+/* A repeat leaves a node that has changed again to the next reply. */
+static void add_changed_nodes(const struct core *core, struct arena *arena, const struct run *run,
                               Pb__AllocateResponse *reply)
 {
-    if (after == core->change_serial ||
-        !PB_RESERVE(arena, reply, updated_nodes, MIN(core->change_serial - after, core->nodes.count)))
+    uint64_t until = run->sent_changes_until.serial, most = until - run->sent_changes_after.serial;
+    if (most == 0 || !PB_RESERVE(arena, reply, updated_nodes, MIN(most, NODE_CHANGES_PER_REPLY)))
         return;
-    for (const struct list *link = core->changed_nodes.prev; link != &core->changed_nodes;
-         link = link->prev) {
-        const struct node *node = CONTAINER_OF(link, struct node, in_changed);
-        Pb__NodeReport *report = node->change_serial > after ? report_node(core, arena, node) : NULL;
+    for (const struct node *node = first_changed_after(core, run->sent_changes_after);
+         node && node->change_serial <= until; node = changed_node_at(core, node->in_changed.next)) {
+        Pb__NodeReport *report = report_node(core, arena, node);
         if (!report)
             break;
         PB_SET(report, node_update_type,
@@ -279,7 +307,7 @@ static void send_reply(const struct core *core, struct call *call, const struct 
                   reply->nm_tokens, &reply->n_nm_tokens);
     resizes_send(core, &tokens, app, reply);
     add_exits(arena, &run->sent_exits, reply);
-    add_changed_nodes(core, arena, run->sent_changes_after, reply);
+    add_changed_nodes(core, arena, run, reply);
     reply->preempt = report_doomed(core, arena, app);
     if (run->sent_token)
         token_for_master(core, &tokens, app, &reply->am_rm_token);

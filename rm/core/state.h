@@ -145,6 +145,12 @@ struct exit {
     char *diagnostics;
 };
 
+/* A place in the order of the nodes' changes. */
+struct change_mark {
+    uint64_t serial;
+    const struct node *node; /* Whose change that was, or NULL. It may have changed again since. */
+};
+
 /* The part of an application that lasts only until it finishes. */
 struct run {
     struct app *app;
@@ -171,7 +177,7 @@ struct run {
     int32_t response_id;
     bool has_allocated;
     struct buf sent_grants, sent_exits;
-    uint64_t sent_changes_after, sent_changes_until;
+    struct change_mark sent_changes_after, sent_changes_until;
     bool sent_token;
     int32_t token_key_id; /* Of the newest AMRM token that the AM was given. */
 };

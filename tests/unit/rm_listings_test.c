@@ -105,6 +105,37 @@ static void many_nodes_are_listed_in_parts_and_all_expire(void **state UNUSED)
     }
 }
 
+static void an_am_hears_of_many_lost_nodes_in_parts(void **state UNUSED)
+{
+    enum { NODES = 1200 };
+    RM_START("yarn.nm.liveness-monitor.expiry-interval-ms=5000");
+    for (int i = 0; i < NODES; i++)
+        rm_node(arena_printf(&rm.arena, "%d", i), 1024, 1)->is_dead = true;
+    struct fake_am am = rm_unmanaged();
+    rm_advance(6000);
+    Pb__NodeState known[NODES] = {0};
+    const char *returned = NULL;
+    const Pb__AllocateResponse *reply;
+    while ((reply = rm_allocate(&am, NULL))->n_updated_nodes > 0) {
+        assert_true(reply->n_updated_nodes < NODES / 2);
+        for (size_t i = 0; i < reply->n_updated_nodes; i++) {
+            const Pb__NodeReport *report = reply->updated_nodes[i];
+            Pb__NodeState *slot = &known[strtol(report->nodeid->host, NULL, 10)];
+            assert_int_not_equal(*slot, report->node_state);
+            *slot = report->node_state;
+        }
+        am.response_id--;
+        assert_int_equal(rm_allocate(&am, NULL)->n_updated_nodes, reply->n_updated_nodes);
+        /* The node at which the next reply would go on changes again. */
+        if (!returned)
+            rm_node_register(
+                rm_node_at(returned = reply->updated_nodes[reply->n_updated_nodes - 1]->nodeid->host));
+    }
+    for (int i = 0; i < NODES; i++)
+        assert_int_equal(known[i], returned && i == strtol(returned, NULL, 10) ? PB__NODE_STATE__NS_RUNNING
+                                                                               : PB__NODE_STATE__NS_LOST);
+}
+
 /* Submitted, completed, killed and failed. */
 static const char *counts_of(char *queue)
 {
@@ -150,6 +181,7 @@ int main(void)
         RM_TEST(a_listing_goes_on_when_its_place_is_forgotten_and_ends_where_it_would_have),
         RM_TEST(a_look_up_in_the_middle_of_a_listing_loses_and_repeats_nothing),
         RM_TEST(many_nodes_are_listed_in_parts_and_all_expire),
+        RM_TEST(an_am_hears_of_many_lost_nodes_in_parts),
         RM_TEST(a_queue_counts_its_applications_for_as_long_as_it_exists),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
