@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#define FORMATS_KEY "yarn.log-aggregation.file-formats"
 #define ROOT_KEY "yarn.nodemanager.remote-app-log-dir"
 #define TFILE_CLASS "org.apache.hadoop.yarn.logaggregation.filecontroller.tfile.LogAggregationTFileController"
 
@@ -61,7 +62,7 @@ int log_store_read(struct config *config, const struct remote_settings *remote, 
     int rc = config_bool(config, "yarn.log-aggregation-enable", false, &store->is_enabled, err);
     if (rc < 0 ||
         (rc = config_bool(config, ROOT_KEY "-include-older", true, &store->includes_older, err)) < 0 ||
-        (rc = config_list(config, STORE_FORMATS_KEY, "TFile", &names, err)) < 0)
+        (rc = config_list(config, FORMATS_KEY, "TFile", &names, err)) < 0)
         return rc;
     while (names[store->format_count])
         store->format_count++;
@@ -70,7 +71,23 @@ int log_store_read(struct config *config, const struct remote_settings *remote, 
         store->formats[i].name = names[i];
         rc = read_format(config, remote, arena, &store->formats[i], err);
     }
-    return rc == 0 && arena->failed ? error_sys(err, -ENOMEM, "read " STORE_FORMATS_KEY) : rc;
+    return rc == 0 && arena->failed ? error_sys(err, -ENOMEM, "read " FORMATS_KEY) : rc;
+}
+
+const struct store_format *log_store_written_format(struct config *config, const struct log_store *store,
+                                                    struct error *err)
+{
+    for (size_t i = 0; i < store->format_count; i++) {
+        if (!store->formats[i].is_tfile)
+            continue;
+        if (i > 0)
+            config_reject(config, FORMATS_KEY, err, "Heddle does not write %s, so it writes %s",
+                          store->formats[0].name, store->formats[i].name);
+        return &store->formats[i];
+    }
+    config_reject(config, FORMATS_KEY, err,
+                  "Heddle writes only TFile; add it to the list, here and wherever logs are read");
+    return NULL;
 }
 
 char *store_user_folder(const struct store_format *format, const char *user, struct arena *arena)

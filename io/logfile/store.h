@@ -8,7 +8,6 @@
 #include "common/ids.h"
 #include "io/remote/settings.h"
 
-#define STORE_FORMATS_KEY "yarn.log-aggregation.file-formats"
 #define STORE_BUCKETS "bucket-"
 #define STORE_UNFINISHED ".tmp"
 
@@ -29,6 +28,11 @@ struct log_store {
 /* Borrows from `config` and `remote`. The formats are read even if aggregation is not enabled. */
 int log_store_read(struct config *config, const struct remote_settings *remote, struct arena *arena,
                    struct log_store *store, struct error *err);
+
+/* The format that Heddle writes. Where that is not the first, `err` says so. NULL, with the reason, if there
+ * is none. */
+const struct store_format *log_store_written_format(struct config *config, const struct log_store *store,
+                                                    struct error *err);
 
 /* These give NULL without memory. */
 char *store_user_folder(const struct store_format *format, const char *user, struct arena *arena);

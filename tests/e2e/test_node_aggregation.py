@@ -2,9 +2,12 @@
 
 import json
 import os
+import pwd
 import signal
 import socket
 import stat
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -29,14 +32,16 @@ class Aggregating(Node):
         self.shared |= settings or {}
         self.settings |= self.shared
 
-    def begin(self, script, *, app=1, am=False, **rules):
+    def begin(self, script, *, app=1, am=False, user=USER, **rules):
         """Runs a script in the container's log folder."""
         container = self.new_id(app)
         (path := self.dir / f"{container.id}.sh").write_text(script)
         launch = context(f"cd <LOG_DIR>; exec bash {path} >>stdout")
         kind = pb.APPLICATION_MASTER if am else pb.TASK
-        token = self.container_token(container, containerType=kind, logAggregationContext=rules or None)
-        assert not self.request_start(launch, token, self.nm_token(app)).failed_requests
+        token = self.container_token(
+            container, appSubmitter=user, containerType=kind, logAggregationContext=rules or None
+        )
+        assert not self.request_start(launch, token, self.nm_token(app, appSubmitter=user)).failed_requests
         return container
 
     def ran(self, script, **options):
@@ -241,3 +246,83 @@ def test_a_format_that_heddle_lacks_is_passed_over_or_refused():
         node.spawn()
         assert node.exit_code() != 0
         assert "Heddle writes only TFile" in node.log()
+
+
+class StallingNameNode(ThreadingHTTPServer):
+    """Has every folder, but holds each change until `release` is set, and then hangs up."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = b'{"FileStatus": {"type": "DIRECTORY", "length": 0, "modificationTime": 0}}'
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body)
+
+        def do_PUT(self):
+            self.server.held.append(self.path)
+            self.server.release.wait()
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.held, self.release = [], threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def server_close(self):
+        self.release.set()
+        self.shutdown()
+        super().server_close()
+
+
+def test_uploads_are_bounded_retried_and_left_to_the_next_run():
+    with StallingNameNode() as server:
+        settings = {
+            f"{NM}remote-app-log-dir": f"webhdfs://127.0.0.1:{server.server_port}/logs",
+            f"{NM}logaggregation.threadpool-size-max": 2,
+            f"{NM}log.retain-seconds": 0,
+        }
+        with Aggregating(settings) as node:
+            containers = [node.ran(f"echo {app}", app=app) for app in (1, 2, 3)]
+            for container in containers:
+                node.end_app(container)
+            node.rm.settle()
+            wait_for(lambda: len(server.held) >= 2, "two uploads")
+            node.rm.settle()
+            assert len(server.held) == 2
+            server.release.set()
+            node.report(containers[2], pb.LOG_RUNNING_WITH_FAILURE)
+            wait_for(lambda: sum("_0003?" in path for path in server.held) >= 2, "another try")
+            assert node.exit_code(signal.SIGTERM) == 0
+            node.report(containers[0], pb.LOG_FAILED)
+
+            key = f"{NM}remote-app-log-dir"
+            node.settings[key] = node.shared[key] = node.root.as_uri()
+            node.spawn()
+            node.await_registration()
+            for app, container in enumerate(containers, 1):
+                node.await_deletion(container)
+                assert node.stored(container) == {(container.id, "stdout"): f"{app}\n"}
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become other users")
+def test_each_user_uploads_as_themselves_and_cannot_collect_anothers_logs(tmp_path):
+    settings = ROLLING | {
+        f"{NM}container-executor.class": "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",
+        f"{NM}linux-container-executor.nonsecure-mode.limit-users": "false",
+    }
+    (tmp_path / "container-executor.cfg").write_text("allowed.system.users=games,man\n")
+    (tmp_path / "yarn-site.xml").write_text("<configuration/>")
+    account = pwd.getpwnam("daemon").pw_uid
+    with Aggregating(settings, account=account, env={"HADOOP_CONF_DIR": str(tmp_path)}) as node:
+        until_rolled = "while [ -e app.1 ]; do sleep 0.05; done"
+        script = f"mkdir -m 777 {node.root}/man; echo old >app.1; {until_rolled}; echo end"
+        wait_for(lambda: node.root.exists() and node.root.stat().st_mode & stat.S_ISGID, "the root")
+        own = node.ran(script, user="games", rolled_logs_include_pattern="app")
+        node.aggregate(own)
+        node.await_deletion(own)
+        assert node.stored(own) == {(own.id, "app.1"): "old\n", (own.id, "stdout"): "end\n"}
+        assert {(path.owner(), path.group()) for path in node.find("remote/games/**")} == {
+            ("games", "daemon")
+        }
+
+        victim = node.ran("echo private", user="man", app=2)
+        node.end_app(victim)
+        assert "who is not man" in node.report(victim, pb.LOG_FAILED).diagnostics
+        assert not node.find("remote/man/*")

@@ -119,12 +119,28 @@ static void catch_up(struct round *round)
         round->store_failure.code = 0;
 }
 
+static bool may_lack_some(const struct round *round, const struct log_stream *stream)
+{
+    return stream->needs_store && round->store_failure.code < 0;
+}
+
+/* No more bytes will come. */
+static void end_whole(const struct round *round, struct log_stream *stream)
+{
+    if (may_lack_some(round, stream))
+        end_stream(stream, STREAM_BROKEN, round->store_failure.text);
+    else
+        end_stream(stream, STREAM_COMPLETE, NULL);
+}
+
 /* Nothing new came. Ends the stream if its patience is over, and otherwise lets it try again. */
 static void try_later(const struct round *round, struct log_stream *stream, bool at_once, const char *problem)
 {
     struct followed_node *node = round->poll->node;
     if (stream->positions.storage == STORED_WHOLE) {
-        end_stream(stream, STREAM_COMPLETE, NULL);
+        end_whole(round, stream);
+    } else if (stream->positions.storage == STORED_NEVER && !at_once) {
+        end_stream(stream, STREAM_BROKEN, "the log aggregation policy has not kept its logs");
     } else if (is_last_try(stream, round->now_ms)) {
         end_stream(stream, STREAM_BROKEN, problem);
     } else {
@@ -146,19 +162,17 @@ static void take_logs(const struct round *round, struct log_stream *stream, cons
         if (chunk.data.len > 0)
             stream->on_data(stream, chunk.file, chunk.data);
     }
-    bool may_lack_some = stream->needs_store && round->store_failure.code < 0;
-    if (stream->needs_store && !may_lack_some && !logs->unknown)
+    if (stream->needs_store && !may_lack_some(round, stream) && !logs->unknown)
         stream->upload_mark = logs->upload_mark;
     if (logs->complete) {
-        end_stream(stream, may_lack_some ? STREAM_BROKEN : STREAM_COMPLETE,
-                   may_lack_some ? round->store_failure.text : NULL);
+        end_whole(round, stream);
     } else if (logs->n_chunks > 0 || logs->more) {
         stream->fruitless_tries = 0;
         list_append(&round->poll->node->idle, &stream->link);
     } else if (logs->unknown) {
         try_later(round, stream, false,
-                  may_lack_some && logs->upload_mark ? round->store_failure.text
-                                                     : "the node has no logs of it");
+                  may_lack_some(round, stream) && logs->upload_mark ? round->store_failure.text
+                                                                    : "the node has no logs of it");
     } else {
         try_later(round, stream, true, "the node says that it still runs");
     }

@@ -146,9 +146,11 @@ int view_show(struct shown_container *container, const Pb__LogChunk *chunk)
     return ferror(stdout) ? -EPIPE : 0;
 }
 
-static struct log_positions *positions_of(void *view, struct container_id id, const char *node)
+static struct log_positions *positions_of(void *context, struct container_id id, const char *node)
 {
+    struct view *view = context;
     struct shown_container *container = container_get(view, id, node);
+    view->has_seen_upload = true;
     return container ? &container->stream.positions : NULL;
 }
 
@@ -245,7 +247,7 @@ int view_conclude(struct view *view, struct error *err)
         qsort(view->containers.data, view_count(view), sizeof(struct shown_container *), by_id);
     bool is_whole = tell_problems(view),
          is_aggregated = view->stored && stored_logs_are_enabled(view->stored);
-    /* That aggregation is off here is news only if a node has spoken of an upload. */
+    /* The aggregated logs do not matter if the nodes had everything. */
     if (view->store_failure.code < 0 &&
         (view->has_seen_upload || (view->needs_store && (is_aggregated || !view->stored)))) {
         notice("aggregated logs cannot be read: %s", view->store_failure.text);

@@ -35,7 +35,7 @@ struct view {
 
     struct stored_logs *stored;
     bool needs_store;     /* The nodes may not have given everything. */
-    bool has_seen_upload; /* A node has said so. */
+    bool has_seen_upload; /* A file has been read, or a node has spoken of one. */
     struct error store_failure;
 
     const struct shown_container *current; /* Whose file is being printed. */

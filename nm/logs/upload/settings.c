@@ -15,16 +15,10 @@
 static int choose_format(struct config *config, const struct remote_settings *remote,
                          struct aggregation_settings *settings, struct error *err)
 {
-    const struct log_store *store = &settings->store;
-    for (size_t i = 0; !settings->format && i < store->format_count; i++)
-        if (store->formats[i].is_tfile)
-            settings->format = &store->formats[i];
-    if (!settings->format)
-        return config_reject(config, STORE_FORMATS_KEY, err,
-                             "Heddle writes only TFile; add it to the list, here and wherever logs are read");
-    if (settings->format != store->formats)
-        log_warn("Heddle does not write %s, the first of " STORE_FORMATS_KEY ", so it writes %s",
-                 store->formats[0].name, settings->format->name);
+    if (!(settings->format = log_store_written_format(config, &settings->store, err)))
+        return -EINVAL;
+    if (settings->format != settings->store.formats)
+        log_warn("%s", err->text);
     struct remote_servers servers;
     int rc = remote_kind_of(&settings->format->root) == REMOTE_HTTP
                  ? error_set(err, -ENOTSUP, "a web server's files can only be read")
