@@ -78,7 +78,7 @@ class Servers(contextlib.ExitStack):
 
     def pin(self) -> None:
         for _, pid in self._servers.values():
-            contenders.pin(pid, self._server_cpu)
+            contenders.pin(pid, {self._server_cpu})
 
     def _write(self, workload: Workload) -> str:
         """Returns what the names of its maps start with."""
