@@ -1,19 +1,14 @@
 #include "bpf/usage_probe.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#ifdef __clang_analyzer__ /* It assumes that no function in a system header frees its argument. */
-#define bpf_object__destroy_skeleton(skeleton) free(skeleton)
-#endif
+#include "bpf/loader.h"
 
 #include "bpf/usage.skel.h"
 #include "bpf/usage_records.h"
-#include "common/log.h"
 
 #define SLOTS_BYTES (USAGE_SLOTS * sizeof(struct usage_slot))
 
@@ -28,15 +23,6 @@ struct usage_probe {
     struct usage_slot *slots;
     bool taken[USAGE_SLOTS];
 };
-
-PRINTF_LIKE(2, 0)
-static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list values)
-{
-    char text[512];
-    if (level == LIBBPF_WARN && vsnprintf(text, sizeof(text), format, values) > 0)
-        log_debug("%s", text);
-    return 0;
-}
 
 static int on_kill(UNUSED void *context, UNUSED void *record, UNUSED size_t size)
 {
@@ -65,17 +51,10 @@ static void walk_fini(struct walk *walk)
     bpf_link__destroy(walk->memory);
 }
 
-static int run_iterator(const struct bpf_link *link)
-{
-    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(link));
-    char nothing;
-    return fd < 0 || read(fd, &nothing, 1) < 0 ? -errno : 0;
-}
-
 static int walk_run(const struct walk *walk)
 {
-    int rc = run_iterator(walk->cpu);
-    return rc < 0 ? rc : run_iterator(walk->memory);
+    int rc = loader_iterate(walk->cpu);
+    return rc < 0 ? rc : loader_iterate(walk->memory);
 }
 
 static int load(struct usage_probe *probe, bool with_victims)
@@ -96,7 +75,7 @@ static int load(struct usage_probe *probe, bool with_victims)
 
 static int start(struct usage_probe *probe, struct probe_target parent, struct error *err)
 {
-    libbpf_set_print(on_libbpf_message);
+    loader_quieten();
     int rc = load(probe, true);
     if (rc < 0)
         rc = load(probe, false);
