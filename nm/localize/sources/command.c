@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <sysexits.h>
 
@@ -20,8 +21,8 @@ enum { POLL_MS = 100, EXIT_POLL_MS = 5, SAID_BYTES = 600, OPEN_FOLDERS = 32 };
 struct run {
     struct fetch *fetch;
     char folder[PATH_MAX], target[PATH_MAX];
-    pid_t pid;     /* Also that of its process group. */
-    int output_fd; /* -1 once it has ended. */
+    pid_t pid, guard; /* The command is in the guard's process group. */
+    int output_fd;    /* -1 once it has ended. */
     struct buf said;
 };
 
@@ -73,7 +74,8 @@ static int spawn(struct run *run, int output_fd, struct error *err)
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+                             POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setpgroup(&attributes, run->guard);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
     int code = posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO)
@@ -87,9 +89,9 @@ static int spawn(struct run *run, int output_fd, struct error *err)
     return code ? error_sys(err, -code, "run the fetch command %s", arguments[0]) : 0;
 }
 
-/* This process is stopped with SIGKILL, and the command's own children would outlive that. The guard kills
- * them when `alive` is closed. */
-static pid_t start_guard(pid_t group, int *alive_fd)
+/* This process is stopped with SIGKILL, and the command would outlive that. The guard, which is there first,
+ * kills its whole process group when `alive_fd` is closed. */
+static pid_t start_guard(int *alive_fd)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -97,10 +99,13 @@ static pid_t start_guard(pid_t group, int *alive_fd)
     pid_t guard = fork();
     if (guard == 0) {
         close(ends[1]);
-        if (TEMP_FAILURE_RETRY(read(ends[0], &(char){0}, 1)) == 0)
-            kill(-group, SIGKILL);
+        prctl(PR_SET_PDEATHSIG, SIGCONT); /* The group may be stopped by then. */
+        if (setpgid(0, 0) == 0 && TEMP_FAILURE_RETRY(read(ends[0], &(char){0}, 1)) == 0)
+            kill(-getpid(), SIGKILL);
         _exit(EXIT_SUCCESS);
     }
+    if (guard > 0)
+        setpgid(guard, guard);
     close(ends[0]);
     *alive_fd = ends[1];
     return guard;
@@ -143,20 +148,19 @@ static bool has_moved(struct run *run)
     if (!is_held && measured_bytes == old_bytes && measured_items == old_items)
         return false;
     if (is_held)
-        kill(-run->pid, SIGSTOP);
+        kill(-run->guard, SIGSTOP);
     fetch->progress.done_bytes = 0;
     fetch_advance(fetch, measured_bytes);
     if (is_held)
-        kill(-run->pid, SIGCONT);
+        kill(-run->guard, SIGCONT);
     return true;
 }
 
-/* Leaves it unreaped, so that its id still names its group. */
 static int await_exit(struct run *run, siginfo_t *end, struct error *err)
 {
     int64_t stall_ms = run->fetch->settings->remote.stall_ms;
     int64_t moved_ms = clock_monotonic_ms(), looked_ms = moved_ms;
-    while (waitid(P_PID, (id_t)run->pid, end, WEXITED | WNOHANG | WNOWAIT) == 0 && end->si_pid == 0) {
+    while (waitid(P_PID, (id_t)run->pid, end, WEXITED | WNOHANG) == 0 && end->si_pid == 0) {
         listen_for(run, run->output_fd < 0 ? EXIT_POLL_MS : POLL_MS);
         if (clock_monotonic_ms() - looked_ms < POLL_MS)
             continue;
@@ -190,21 +194,20 @@ static int judge(struct run *run, const siginfo_t *end, struct error *err)
 static int execute(struct run *run, struct error *err)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    AUTO_CLOSE int alive_fd = -1;
+    setsid(); /* Away from the daemon's terminal. */
+    if ((run->guard = start_guard(&alive_fd)) < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return error_sys(err, -errno, "run the fetch command");
-    AUTO_CLOSE int output_fd = ends[0], alive_fd = -1;
+    AUTO_CLOSE int output_fd = ends[0];
+    siginfo_t end = {0};
     run->output_fd = output_fd;
     int rc = spawn(run, ends[1], err);
     close(ends[1]);
-    if (rc < 0)
-        return rc;
-    siginfo_t end = {0};
-    pid_t guard = start_guard(run->pid, &alive_fd);
-    rc = guard < 0 ? error_sys(err, -errno, "guard the fetch command") : await_exit(run, &end, err);
-    kill(-run->pid, SIGKILL);
-    if (guard > 0 && kill(guard, SIGKILL) == 0)
-        waitpid(guard, NULL, 0);
-    waitpid(run->pid, NULL, 0);
+    if (rc == 0)
+        rc = await_exit(run, &end, err);
+    kill(-run->guard, SIGKILL);
+    while (waitpid(-run->guard, NULL, 0) > 0)
+        continue;
     return rc ?: judge(run, &end, err);
 }
 
