@@ -48,7 +48,9 @@ static int list(UNUSED struct remote *fs, const char *path, struct arena *arena,
         struct stat found;
         if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
             continue;
-        if (fstatat(dirfd(dir), item->d_name, &found, 0) == 0)
+        /* A link that cannot be followed is listed as itself, so that it does not spoil a shared folder. */
+        if (fstatat(dirfd(dir), item->d_name, &found, 0) == 0 ||
+            (errno != ENOENT && fstatat(dirfd(dir), item->d_name, &found, AT_SYMLINK_NOFOLLOW) == 0))
             buf_append(entries, &(struct remote_entry){arena_strdup(arena, item->d_name), status_of(&found)},
                        sizeof(struct remote_entry));
         else if (errno != ENOENT)
