@@ -2,7 +2,8 @@
 #include "scheduler/policy.h"
 
 enum {
-    EFFORT_PER_SEARCH = 2048,
+    EFFORT_PER_SEARCH = 768,
+    EFFORT_TO_SPARE_AN_AM = 4 * EFFORT_PER_SEARCH,
     CHOICES_PER_SEARCH = 16, /* Nodes that would do without an AM. */
     ROUNDING = 2,            /* The most by which one container's share is understated beside a budget. */
 };
@@ -79,9 +80,9 @@ static struct sched_node *cheapest_node(struct scheduler *s, const struct reques
     struct toll best_toll = {0};
     struct victims victims;
     int choices = 0;
-    int64_t last_effort = s->effort + EFFORT_PER_SEARCH;
+    int64_t start = s->effort, allowed = EFFORT_PER_SEARCH;
     seat_claim(request->seat, &request->key.size, 1);
-    for (int i = partition->node_count; i > 0 && choices < CHOICES_PER_SEARCH && s->effort < last_effort;
+    for (int i = partition->node_count; i > 0 && choices < CHOICES_PER_SEARCH && s->effort - start < allowed;
          i--, s->effort++) {
         struct sched_node *node = LIST_POP_ITEM(&partition->nodes, struct sched_node, in_round);
         list_append(&partition->nodes, &node->in_round);
@@ -98,6 +99,7 @@ static struct sched_node *cheapest_node(struct scheduler *s, const struct reques
         if (!best || is_cheaper(&toll, &best_toll)) {
             best = node;
             best_toll = toll;
+            allowed = toll.ams > 0 ? EFFORT_TO_SPARE_AN_AM : EFFORT_PER_SEARCH;
         }
     }
     seat_claim(request->seat, &request->key.size, -1);

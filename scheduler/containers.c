@@ -4,6 +4,9 @@
 
 struct app_seat *container_seat(const struct sched_container *container)
 {
+    struct app_seat *asked_in = container->request->seat;
+    if (asked_in->seat.partition == container->node->partition)
+        return asked_in;
     return as_app(seat_in(container->request->app->seats, container->node->partition));
 }
 
@@ -98,9 +101,31 @@ void scheduler_measure(struct scheduler *s, struct sched_container *container, u
         seat_refresh(s, seat);
 }
 
+static void prefetch(const void *object, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)object + at, 1);
+}
+
+/* In a large cluster none of this is in the cache, and the misses cost less side by side than in turn. */
+static void prefetch_accounts(const struct sched_container *container)
+{
+    prefetch(container->node, sizeof(struct sched_node));
+    prefetch(container->on_node.prev, 1);
+    prefetch(container->on_node.next, 1);
+    prefetch(container->request, sizeof(struct request));
+    const struct app_seat *app = container->request->seat;
+    prefetch(app, sizeof(*app));
+    prefetch(container->node->shelf, sizeof(struct shelf));
+    prefetch(container->node->host, sizeof(struct place));
+    prefetch(user_of(app), sizeof(struct user_seat));
+    prefetch(leaf_of(app), offsetof(struct queue_seat, fair_share));
+}
+
 void scheduler_release(struct scheduler *s, struct sched_container *container)
 {
     struct request *request = container->request;
+    prefetch_accounts(container);
     if (container->is_growing)
         increase_cancel(s, container);
     container_doom(container, false);

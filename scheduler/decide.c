@@ -28,7 +28,7 @@ static struct sched_node *borrowed_node(const struct scheduler *s, const struct 
     if (!may_borrow(s, request) || request->key.am || !request->relax_locality)
         return NULL;
     EACH_PARTITION(lender, s) {
-        struct sched_node *node = lender->is_exclusive ? NULL : partition_find_node(lender, request);
+        struct sched_node *node = lender->is_exclusive ? NULL : partition_find_node(s, lender, request);
         if (node)
             return node;
     }
@@ -121,6 +121,11 @@ static int grant_all(struct scheduler *s, struct plan *plan)
     int rc = 1;
     while (rc > 0 && plan->grant_count < plan->capacity)
         rc = take_any_turn(s, plan);
+    EACH_PARTITION(partition, s) {
+        if (rc == 0)
+            partition->is_short = partition->holder_count > 0 ||
+                                  (partition->no_room & lineup_wants(&partition->root->seat.lineup));
+    }
     return MIN(rc, 0);
 }
 

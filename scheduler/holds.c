@@ -1,7 +1,7 @@
 /* Keeps large requests from starving behind small ones. When a request that is first in line fits nowhere,
  * and a later one is about to take what it lacks, room on one node is held for the first as it comes free.
  * Preemption holds room in the same way. */
-#include "scheduler/model.h"
+#include "scheduler/policy.h"
 
 enum {
     /* A request may hold a twentieth of the nodes, and all requests together a tenth. */
@@ -148,7 +148,10 @@ static bool may_hold_more(const struct scheduler *s, const struct request *reque
 {
     const struct sched_partition *partition = request->seat->seat.partition;
     int64_t allowed = MIN(request->wanted, MAX(partition->node_count / REQUEST_PARTS, 1));
-    if (request->hold_count > 0)
+    bool is_small = s->policy->is_small && s->policy->is_small(s, request);
+    if (is_small)
+        allowed = 0;
+    if (request->hold_count > 0 || is_small)
         allowed += (s->now_ms - request->holding_since_ms) / ONE_MORE_AFTER_MS;
     return request->hold_count < allowed && request->claimed < request->wanted &&
            s->now_ms >= request->no_holds_until_ms &&

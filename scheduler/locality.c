@@ -187,7 +187,7 @@ struct sched_node *locality_choose(struct scheduler *s, struct request *request)
     if (missed >= delay.until_rack && (node = preferred_node(request, &request->awake_racks)))
         return node;
     if (request->relax_locality && missed >= delay.until_any) {
-        if (!(node = partition_find_node(partition, request)))
+        if (!(node = partition_find_node(s, partition, request)))
             request_park(s, request, PARKED_PICKY);
         return node;
     }

@@ -256,6 +256,7 @@ struct sched_partition {
     struct list parked[PARKING_COUNT];
     int32_t node_count, paused_count, hold_count, holder_count, app_seat_count;
     bool is_exclusive;
+    bool is_short; /* The last decision left somebody waiting for room. */
 
     struct resource capacity;
     struct resource basis; /* The capacity for which the quotas and ranks were computed. */
@@ -271,6 +272,8 @@ struct sched_partition {
     struct deadlines delays;
 
     struct round_budget round_budget;
+    int64_t wasted_effort;                /* What this round has spent on searches that found nothing. */
+    size_t round_start, next_round_start; /* The index of the queue that is served first. */
     size_t round_position; /* How many queues, and then lists of parked requests, this round has served. */
     struct list in_scheduler;
     char label[];
@@ -466,8 +469,10 @@ struct place *place_acquire(struct scheduler *s, const char *name);
 void place_release(struct scheduler *s, struct place *place);
 bool app_blacklists(const struct sched_app *app, const struct place *place);
 bool app_shuns(const struct sched_app *app, const struct sched_node *node);
+
+/* placement.c */
 /* These find a node with room for the request that its application does not shun. */
-struct sched_node *partition_find_node(const struct sched_partition *partition,
+struct sched_node *partition_find_node(const struct scheduler *s, const struct sched_partition *partition,
                                        const struct request *request);
 struct sched_node *place_find_node(const struct place *place, const struct request *request);
 
@@ -578,6 +583,8 @@ bool claim_node(struct scheduler *s, struct request *request);
 /* upkeep.c */
 /* Does one slice of the upkeep, if it is due. */
 void upkeep_run(struct scheduler *s);
+/* Has the AM shares looked at from the next decision on. */
+void upkeep_hasten(struct scheduler *s);
 /* Makes the next one due, if anything needs it. */
 void upkeep_plan(struct scheduler *s);
 

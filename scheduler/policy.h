@@ -49,6 +49,11 @@ struct policy {
     /* NULL: no wait. */
     struct locality_delay (*locality_delay)(const struct scheduler *s, const struct request *request);
 
+    /* Whether a cluster that runs short is packed node by node. Otherwise it is packed by shape. */
+    bool fills_nodes_in_turn;
+    /* NULL: none is. Whether the request is so small that room is held for it only after a long wait. */
+    bool (*is_small)(const struct scheduler *s, const struct request *request);
+
     /* NULL: no preemption. Whether the application, by its projection, may claim one more container. Called
      * at least once a round for those that are first in their queues. */
     bool (*is_starved)(struct scheduler *s, struct app_seat *app);

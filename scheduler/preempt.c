@@ -7,8 +7,10 @@
 #include "scheduler/policy.h"
 
 enum {
-    EFFORT_PER_SLICE = 1024,
+    EFFORT_PER_SLICE = 256,
     EFFORT_PER_APP = 4,
+    /* For each millisecond between rounds. It comes to a few percent of the time. */
+    WASTED_EFFORT_PER_MS = 64,
     SLICE_GAP_MS = 1,
     APPS_PER_LEAF = 32,
     FAILURES_PER_LEAF = 4,
@@ -22,6 +24,19 @@ static bool is_enabled(const struct scheduler *s)
 static bool is_spent(const struct scheduler *s)
 {
     return s->effort >= EFFORT_PER_SLICE;
+}
+
+/* A round that has given up still visits everybody, because that is how hunger is timed. */
+static bool has_given_up(const struct scheduler *s, const struct sched_partition *partition)
+{
+    return partition->wasted_effort / WASTED_EFFORT_PER_MS >= MAX(s->tree->preemption.interval_ms, 1);
+}
+
+/* Nobody can give it a host that has no node. */
+static bool is_hopeless(const struct request *request)
+{
+    return request->parking == PARKED_OVERSIZED ||
+           (!request->relax_locality && !request->grows && request->live_hosts + request->live_racks == 0);
 }
 
 static void review_claims(struct scheduler *s)
@@ -53,19 +68,21 @@ static bool end_the_doomed(struct scheduler *s, struct plan *plan)
 static bool serve_app(struct scheduler *s, struct app_seat *app)
 {
     s->effort += EFFORT_PER_APP;
-    if (!s->policy->is_starved(s, app))
+    if (!s->policy->is_starved(s, app) || has_given_up(s, app->seat.partition))
         return true;
     if (app->fruitless_round == s->round)
         return false;
     struct request *first = NULL;
     LIST_EACH(request, &app->wanting, struct request, in_wanting) {
-        if (request->claimed < request->wanted && request->parking != PARKED_OVERSIZED &&
+        if (request->claimed < request->wanted && !is_hopeless(request) &&
             (!first || request->key.priority < first->key.priority))
             first = request;
     }
     while (first && app->seat.partition->round_budget.in_all > 0 && !is_spent(s) &&
            claim_is_allowed(s, first)) {
+        int64_t before = s->effort;
         if (!claim_node(s, first)) {
+            app->seat.partition->wasted_effort += s->effort - before;
             app->fruitless_round = s->round;
             return false;
         }
@@ -125,12 +142,16 @@ static void serve_partition(struct scheduler *s, struct sched_partition *partiti
     /* So are holders, who are the likeliest to be starved. */
     requests_wake_parked(s, partition, PARKED_HOLDING, NULL, NULL);
     for (; *at < end && !is_spent(s); *at += !is_spent(s)) {
-        const struct seat *seat = *at < s->queue_count ? seat_in(s->queues[*at]->seats, partition) : NULL;
+        size_t index = (partition->round_start + *at) % end;
+        const struct seat *seat = index < s->queue_count ? seat_in(s->queues[index]->seats, partition) : NULL;
+        bool had_given_up = has_given_up(s, partition);
         s->effort++;
         if (!seat)
-            serve_parked(s, &partition->parked[out_of_flow[*at - s->queue_count]]);
-        else if (seat->standing.pending_containers > 0 && spec_is_leaf(s->queues[*at]->spec))
+            serve_parked(s, &partition->parked[out_of_flow[index - s->queue_count]]);
+        else if (seat->standing.pending_containers > 0 && spec_is_leaf(s->queues[index]->spec))
             serve_leaf(s, seat);
+        if (has_given_up(s, partition) && !had_given_up)
+            partition->next_round_start = index + 1;
     }
 }
 
@@ -142,7 +163,9 @@ static void open_round(struct scheduler *s)
     EACH_PARTITION(partition, s) {
         partition->round_budget = s->policy->round_budget ? s->policy->round_budget(s, partition)
                                                           : (struct round_budget){UINT64_MAX, UINT64_MAX};
+        partition->round_start = partition->next_round_start;
         partition->round_position = 0;
+        partition->wasted_effort = 0;
     }
     links_move(&s->unreviewed_claims, &s->claims);
 }

@@ -84,6 +84,7 @@ static void set_wanted(struct scheduler *s, struct request *request, int32_t wan
     if (change < 0)
         holds_trim(s, request);
     if (wanted > 0 && !request->bit) {
+        request->holding_since_ms = s->now_ms;
         request->bit = sizes_acquire(&s->sizes, &request->fit);
         list_append(&request->seat->wanting, &request->in_wanting);
     } else if (wanted == 0 && request->bit) {

@@ -85,20 +85,25 @@ bool room_is_alone(const struct room_entry *entry)
     return entry->level->count == 1;
 }
 
-/* `side` is 1 to start from the most room, and 0 from the least. */
-static struct room_entry *find_below(const struct treap *node, int side, const struct resource *size,
+static struct room_entry *first_accepted(const struct room_level *level, room_accept_fn *accept,
+                                         const void *context)
+{
+    LIST_EACH(entry, &level->entries, struct room_entry, on_level) {
+        if (!accept || accept(entry, context))
+            return entry;
+    }
+    return NULL;
+}
+
+static struct room_entry *find_below(const struct treap *node, const struct resource *size,
                                      room_accept_fn *accept, const void *context)
 {
-    for (; node && resource_fits(size, &level_of(node)->most); node = node->child[!side]) {
-        struct room_entry *found = find_below(node->child[side], side, size, accept, context);
+    for (; node && resource_fits(size, &level_of(node)->most); node = node->child[0]) {
+        struct room_entry *found = find_below(node->child[1], size, accept, context);
+        if (!found && resource_fits(size, &level_of(node)->room))
+            found = first_accepted(level_of(node), accept, context);
         if (found)
             return found;
-        if (!resource_fits(size, &level_of(node)->room))
-            continue;
-        LIST_EACH(entry, &level_of(node)->entries, struct room_entry, on_level) {
-            if (!accept || accept(entry, context))
-                return entry;
-        }
     }
     return NULL;
 }
@@ -106,13 +111,41 @@ static struct room_entry *find_below(const struct treap *node, int side, const s
 struct room_entry *room_find(const struct room_index *index, const struct resource *size,
                              room_accept_fn *accept, const void *context)
 {
-    return find_below(index->root, 1, size, accept, context);
+    return find_below(index->root, size, accept, context);
 }
 
-struct room_entry *room_find_tightest(const struct room_index *index, const struct resource *size,
-                                      room_accept_fn *accept, const void *context)
+struct listing {
+    const struct resource *size;
+    room_accept_fn *accept;
+    const void *context;
+    struct room_entry **found;
+    size_t count, capacity;
+};
+
+static void list_below(const struct treap *node, struct listing *listing)
 {
-    return find_below(index->root, 0, size, accept, context);
+    for (; node && resource_fits(listing->size, &level_of(node)->most); node = node->child[1]) {
+        list_below(node->child[0], listing);
+        if (listing->count == listing->capacity)
+            return;
+        if (resource_fits(listing->size, &level_of(node)->room) &&
+            (listing->found[listing->count] =
+                 first_accepted(level_of(node), listing->accept, listing->context)))
+            listing->count++;
+    }
+}
+
+size_t room_list_tightest(const struct room_index *index, const struct resource *size, room_accept_fn *accept,
+                          const void *context, struct room_entry **found, size_t capacity)
+{
+    struct listing listing = {size, accept, context, found, 0, capacity};
+    list_below(index->root, &listing);
+    return listing.count;
+}
+
+const struct resource *room_of(const struct room_entry *entry)
+{
+    return &entry->level->room;
 }
 
 struct resource room_most(const struct room_index *index)

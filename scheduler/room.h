@@ -34,9 +34,10 @@ typedef bool room_accept_fn(struct room_entry *entry, const void *context);
  * time on its level; so containers spread over the nodes. `accept` may be NULL. */
 struct room_entry *room_find(const struct room_index *index, const struct resource *size,
                              room_accept_fn *accept, const void *context);
-/* Likewise, but the one with the least. */
-struct room_entry *room_find_tightest(const struct room_index *index, const struct resource *size,
-                                      room_accept_fn *accept, const void *context);
+/* Likewise, but from the least room up, and one for each amount of room. Returns how many it found. */
+size_t room_list_tightest(const struct room_index *index, const struct resource *size, room_accept_fn *accept,
+                          const void *context, struct room_entry **found, size_t capacity);
+const struct resource *room_of(const struct room_entry *entry);
 /* For each resource, the most that any entry has. */
 struct resource room_most(const struct room_index *index);
 /* Whether no other entry has the same room. */

@@ -10,3 +10,12 @@ test-scheduler-is-pure: $(call libraries,scheduler common)
 	@nm --undefined-only --just-symbols $(BUILD)/scheduler-alone.o >$(BUILD)/scheduler-calls.txt
 	@if grep -Evx $(SCHEDULER_MAY_CALL:%=-e '%') $(BUILD)/scheduler-calls.txt; then \
 		echo "The scheduler must not call the functions above." >&2; exit 1; fi
+
+$(BUILD)/bin/heddle-scale-mixed: $(addprefix $(BUILD)/obj/perf/scale/mixed/,main.o world.o) \
+		$(call libraries,scheduler common)
+	$(call say,LINK,$@)
+	$(Q)$(LINK)
+
+.PHONY: bench-scale-mixed
+bench-scale-mixed: $(BUILD)/bin/heddle-scale-mixed ## Measure the scheduler alone under a mixed load (a minute)
+	@$<

@@ -195,8 +195,9 @@ void seats_refresh_queues(struct scheduler *s, struct sched_partition *partition
         queue->guarantee_share = share_of(s, partition, &quota_of(queue)->guarantee_milli, 0).dominant;
         queue->seat.blocked = 0;
         refresh_queue(s, queue);
-        leaf_touch(s, queue, true);
+        leaf_touch(s, queue, false);
     }
+    upkeep_hasten(s);
     links_move(&partition->stale, &partition->ranked);
     seats_refresh_stale(s, partition);
 }

@@ -32,6 +32,14 @@ void upkeep_run(struct scheduler *s)
     s->upkeep_ms = is_under_way(s) ? s->now_ms + SLICE_GAP_MS : INT64_MAX;
 }
 
+void upkeep_hasten(struct scheduler *s)
+{
+    if (list_empty(&s->starting_leaves))
+        return;
+    links_move(&s->unkept_leaves, &s->starting_leaves);
+    s->upkeep_ms = s->now_ms;
+}
+
 void upkeep_plan(struct scheduler *s)
 {
     if (s->upkeep_ms != INT64_MAX)

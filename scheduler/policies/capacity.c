@@ -279,6 +279,8 @@ const struct policy policy_capacity = {
     .counts_unmanaged_am = true,
     .headroom = headroom,
     .locality_delay = locality_delay,
+    /* As heartbeats fill them in YARN. Packing by shape strands less, and so moves tenants' shares. */
+    .fills_nodes_in_turn = true,
     .is_starved = is_starved,
     .may_trade = may_trade,
     .round_budget = round_budget,

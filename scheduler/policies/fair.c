@@ -81,6 +81,17 @@ static struct locality_delay locality_delay(const struct scheduler *s, const str
                                    (spec->node_threshold + spec->rack_threshold) * nodes, false};
 }
 
+/* YARN's Fair Scheduler reserves nothing for what is under two increments, as the leaf's policy compares. */
+static bool is_small(const struct scheduler *s, const struct request *request)
+{
+    struct resource threshold = resource_scaled(&s->tree->increment, 2, 1);
+    if (!resource_fits(&request->fit, &threshold))
+        return false;
+    bool is_drf = leaf_of(request->seat)->queue->spec->ordering == ORDER_DRF;
+    return request->fit.amount[RESOURCE_MEMORY] < threshold.amount[RESOURCE_MEMORY] ||
+           (is_drf && request->fit.amount[RESOURCE_VCORES] < threshold.amount[RESOURCE_VCORES]);
+}
+
 /* ---- Preemption ---- */
 
 /* One figure for an amount, as the leaf's policy sees it. */
@@ -159,6 +170,7 @@ const struct policy policy_fair = {
     .am_limits = am_limits,
     .headroom = headroom,
     .locality_delay = locality_delay,
+    .is_small = is_small,
     .is_starved = is_starved,
     .may_trade = may_trade,
 };

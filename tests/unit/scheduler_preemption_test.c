@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "common/buf.h"
 #include "tests/support/sched_rig.h"
 
 #define MONITOR "yarn.resourcemanager.monitor.capacity.preemption."
@@ -124,6 +125,40 @@ static void fair_spares_the_ams_of_the_queues_that_say_so(void **state UNUSED)
         assert_int_equal(a->preempted, cases[i].preempted);
         sim_free(sim);
     }
+}
+
+/* The first 60 queues ask for what only the exempt queue holds. Their searches must not use up every round.
+ */
+static void fruitless_searches_do_not_starve_later_queues(void **state UNUSED)
+{
+    enum { HOPELESS = 60 };
+    AUTO_BUF struct buf text = {0};
+    buf_puts(&text,
+             PREEMPTING MONITOR "monitoring_interval=10\n" MONITOR "max_wait_before_kill=10\nroot.queues=");
+    for (int i = 0; i <= HOPELESS; i++)
+        buf_printf(&text, "q%d,", i);
+    buf_puts(
+        &text,
+        "exempt,hog\nroot.exempt.disable_preemption=true\nroot.exempt.capacity=1w\nroot.hog.capacity=1w\n"
+        "root.exempt.user-limit-factor=-1\nroot.hog.user-limit-factor=-1\n");
+    for (int i = 0; i <= HOPELESS; i++)
+        buf_printf(&text, "root.q%d.capacity=10w\n", i);
+    struct sim *sim = sim_new(buf_text(&text), NULL);
+    sim_nodes(sim, 10, 20, 20);
+    fill(sim, "root.exempt", "ann", 1);
+    sim_nodes(sim, 1, 2, 2);
+    sim_ask(sim, &sim->apps[0], 0, 1, 1);
+    fill(sim, "root.hog", "ann", 1);
+    struct sim_app *last = NULL;
+    for (int i = 0; i <= HOPELESS; i++) {
+        char queue[16];
+        snprintf(queue, sizeof(queue), "root.q%d", i);
+        last = sim_app(sim, queue, "bob");
+        sim_ask(sim, last, 1, i < HOPELESS ? 3 : 1, 1);
+    }
+    sim_advance(sim, 1000);
+    assert_int_equal(last->held, 1);
+    sim_free(sim);
 }
 
 static void freed_room_is_held_for_one_large_container(void **state UNUSED)
@@ -295,6 +330,7 @@ int main(void)
         cmocka_unit_test(only_a_part_of_what_is_owed_is_doomed_at_a_time),
         cmocka_unit_test(the_limit_for_a_round_is_applied_before_that_part),
         cmocka_unit_test(fair_spares_the_ams_of_the_queues_that_say_so),
+        cmocka_unit_test(fruitless_searches_do_not_starve_later_queues),
         cmocka_unit_test(freed_room_is_held_for_one_large_container),
         cmocka_unit_test(the_least_is_killed_and_an_am_last),
         cmocka_unit_test(an_am_is_taken_when_nothing_else_is_left),

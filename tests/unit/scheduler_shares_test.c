@@ -188,6 +188,22 @@ static void a_cluster_that_fills_up_leaves_few_remainders(void **state UNUSED)
     sim_free(sim);
 }
 
+static void in_a_full_cluster_a_container_takes_the_gap_of_its_own_shape(void **state UNUSED)
+{
+    struct sim *sim = sim_new("", NULL);
+    struct sim_node *rich_in_vcores = sim_node_in(sim, "", "/r", resource_of(2048, 4));
+    struct sim_node *rich_in_memory = sim_node_in(sim, "", "/r", resource_of(4096, 2));
+    struct sim_app *wide = sim_app(sim, "root.default", "ann"), *deep = sim_app(sim, "root.default", "bob");
+    sim_ask(sim, wide, 100, 2, 1);
+    sim_decide(sim);
+    while (wide->held > 0)
+        sim_release(sim, sim_oldest(wide));
+    sim_ask(sim, deep, 100, 1, 2);
+    sim_decide(sim);
+    assert_true(sim_held_on(wide, rich_in_memory) == 2 && sim_held_on(deep, rich_in_vcores) == 2);
+    sim_free(sim);
+}
+
 static void active_users_split_a_queue_down_to_the_minimum_percent(void **state UNUSED)
 {
     struct sim *sim = sim_new(ONE_QUEUE "root.default.minimum-user-limit-percent=25", NULL);
@@ -387,6 +403,7 @@ int main(void)
         cmocka_unit_test(a_user_stops_one_container_past_the_factor),
         cmocka_unit_test(a_held_back_application_counts_its_user_only_beside_one_that_runs),
         cmocka_unit_test(a_cluster_that_fills_up_leaves_few_remainders),
+        cmocka_unit_test(in_a_full_cluster_a_container_takes_the_gap_of_its_own_shape),
         cmocka_unit_test(active_users_split_a_queue_down_to_the_minimum_percent),
         cmocka_unit_test(the_am_share_admits_the_first_and_holds_the_second),
         cmocka_unit_test(running_applications_are_limited_by_queue_and_by_user),
