@@ -198,6 +198,9 @@ static bool take_row(struct reader *r)
                           r->width);
     if (!*cell_of(r, JOB))
         return refuse(r, JOB, "a name");
+    if (strcasecmp(cell_of(r, JOB), "total") == 0)
+        notice("%s:%zu: this row is replayed as a job; remove it if it is a sum", r->trace->path,
+               r->cells.line);
     struct known_job *known = job_named(r, cell_of(r, JOB));
     struct trace_task *task = known ? trace_add_task(r->trace, known->job) : NULL;
     if (!task)
