@@ -275,7 +275,10 @@ static int attempt_start(struct core *core, struct app *app)
     }
     buf_fini(&run->sent_grants);
     run->has_allocated = false;
-    run->sent_changes_until = (struct change_mark){.serial = core->change_serial};
+    /* A later AM hears of the nodes that the last one may not have, such as the one that it died with. */
+    if (app->attempt_count == 1)
+        run->sent_changes_after = (struct change_mark){.serial = core->change_serial};
+    run->sent_changes_until = run->sent_changes_after;
     run->token_key_id = keys_newest(core, KEY_AMRM)->id;
     if (!app->is_unmanaged)
         return ask_for_am(core, app);

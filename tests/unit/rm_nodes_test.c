@@ -154,6 +154,24 @@ static void an_expired_node_loses_its_containers_and_may_come_back(void **state 
     assert_int_equal(rm_allocate(&am, NULL)->updated_nodes[0]->node_state, PB__NODE_STATE__NS_RUNNING);
 }
 
+static void the_next_am_hears_of_the_node_that_the_last_died_with(void **state UNUSED)
+{
+    RM_START("yarn.nm.liveness-monitor.expiry-interval-ms=10000");
+    struct fake_node *node = rm_node("a", 4096, 4);
+    rm_submit(rm_submission());
+    struct fake_am am = rm_launch();
+    rm_allocate(&am, NULL);
+    rm_node("b", 4096, 4);
+    node->is_dead = true;
+    rm_advance(10000);
+    am = rm_launch();
+    const Pb__AllocateResponse *reply = rm_allocate(&am, NULL);
+    assert_int_equal(reply->n_updated_nodes, 1);
+    assert_string_equal(reply->updated_nodes[0]->nodeid->host, "a");
+    assert_int_equal(reply->updated_nodes[0]->node_state, PB__NODE_STATE__NS_LOST);
+    assert_int_equal(rm_allocate(&am, NULL)->n_updated_nodes, 0);
+}
+
 static void a_grant_that_the_am_never_saw_moves_to_another_node(void **state UNUSED)
 {
     RM_START();
@@ -271,6 +289,7 @@ int main(void)
         RM_TEST(a_silent_node_is_granted_nothing_until_it_answers),
         RM_TEST(a_node_that_cannot_be_called_is_silent_at_once),
         RM_TEST(an_expired_node_loses_its_containers_and_may_come_back),
+        RM_TEST(the_next_am_hears_of_the_node_that_the_last_died_with),
         RM_TEST(a_grant_that_the_am_never_saw_moves_to_another_node),
         RM_TEST(an_unhealthy_node_is_emptied_until_it_recovers),
         RM_TEST(a_repeated_registration_loses_nothing),
