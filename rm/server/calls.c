@@ -10,7 +10,7 @@
 #include "rm/server/server.h"
 
 /* Usage waits for this long, or this much, so that the core is not disturbed by each heartbeat. */
-enum { BATCH_MS = 50, BATCH_BYTES = 8 * 1024 };
+enum { BATCH_MS = 50, BATCH_BYTES = 8 * 1024, BEHIND_DEPTH = 256 };
 
 static const char *const service_protocols[RM_SERVICE_COUNT][FRONT_PROTOCOLS_MAX] = {
     [RM_SERVICE_CLIENT] = {PROTOCOL_CLIENT, PROTOCOL_HEDDLE_CLIENT},
@@ -87,7 +87,7 @@ static void on_stats(struct rpc_call *rpc, void *context)
 static void send_batch(struct front *front)
 {
     loop_timer_cancel(front->loop, &front->batch_timer);
-    if (front->batch->usage.failed || lane_is_full(&front->parcels))
+    if (front->batch->usage.failed || lane_depth(&front->parcels) >= BEHIND_DEPTH)
         parcel_fini(front->batch);
     else
         parcel_send(front, front->batch);

@@ -11,7 +11,7 @@
 /* From one front at a time, so that a busy one cannot starve the others or the timers. */
 enum { PARCELS_PER_TURN = 256 };
 
-enum { TRIM_EVERY_MS = 5000, TRIM_AFTER_GROWTH_PARTS = 16, TRIM_AT_LEAST_EVERY = 120 };
+enum { TRIM_EVERY_MS = 5000, TRIM_AFTER_GROWTH_PARTS = 16, TRIM_AT_LEAST_EVERY = 128 };
 
 struct server {
     struct helm helm;
@@ -23,7 +23,7 @@ struct server {
     struct loop_watch stop;
     struct loop_timer trim;
     long trimmed_pages;
-    int checks_since_growth;
+    unsigned checks_since_growth;
 };
 
 /* Leaves the helm. */
@@ -85,19 +85,19 @@ static long resident_pages(void)
 }
 
 /* A burst of large replies leaves several times the RM's state in malloc's free lists, which it would keep.
- * Trimming holds malloc's locks for milliseconds, so it is rare except after a sign of such a burst. Then it
- * comes twice, because replies are kept until they are acknowledged. */
+ * Trimming holds malloc's locks for milliseconds, so it follows each sign of such a burst, and then comes at
+ * doubling intervals, since there is no sign of the burst's end. */
 static void on_trim(struct loop_timer *timer)
 {
     struct server *server = CONTAINER_OF(timer, struct server, trim);
     long grown = resident_pages() - server->trimmed_pages;
     if (grown >= server->trimmed_pages / TRIM_AFTER_GROWTH_PARTS)
         server->checks_since_growth = 0;
-    if (server->checks_since_growth < 2) {
+    if (powerof2(server->checks_since_growth) || server->checks_since_growth % TRIM_AT_LEAST_EVERY == 0) {
         malloc_trim(0);
         server->trimmed_pages = resident_pages();
     }
-    server->checks_since_growth = (server->checks_since_growth + 1) % TRIM_AT_LEAST_EVERY;
+    server->checks_since_growth++;
     loop_timer_start(server->loop, timer, TRIM_EVERY_MS);
 }
 
