@@ -10,8 +10,6 @@ from tests.support.gate import Gate, find_master
 from tests.support.mixed import HEDDLE, STOCK, MixedCluster
 from tests.support.words import Words
 
-TWO_REDUCERS_LAST = {"mapreduce.job.reduces": 2, "mapreduce.job.reduce.slowstart.completedmaps": 1}
-
 
 @pytest.fixture(scope="module")
 def two_nodes(site):
@@ -24,7 +22,8 @@ def test_wordcount_outlives_a_killed_map_and_a_killed_master(two_nodes, hdfs, hi
     with Gate() as gate:
         # The second master knows only of the tasks that the first has written to its history.
         settings = {
-            **TWO_REDUCERS_LAST,
+            **jobs.REDUCERS_LAST,
+            "mapreduce.job.reduces": 2,
             **gate.settings,
             "yarn.app.mapreduce.am.history.max-unflushed-events": 0,
         }

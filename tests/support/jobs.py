@@ -35,6 +35,7 @@ QUICK_MAPREDUCE = {
     "mapreduce.map.speculative": False,
     "mapreduce.reduce.speculative": False,
 }
+REDUCERS_LAST = {"mapreduce.job.reduce.slowstart.completedmaps": 1}
 # Room for two containers, so that a job with three maps needs two nodes.
 SMALL_NODES = {"yarn.nodemanager.resource.memory-mb": 2048, "yarn.scheduler.maximum-allocation-mb": 2048}
 
@@ -168,7 +169,8 @@ def spark_submit(conf_dir: Path, mode: str, settings: stock.Settings, *args: Arg
 
 def spark_text(conf_dir: Path, mode: str, settings: stock.Settings, *args: str) -> Job:
     """Runs spark_text.py on two executors. Its staging folder is on the site's default file system."""
-    chosen = {"spark.executor.instances": 2, "spark.yarn.stagingDir": "/tmp/spark", **settings}
+    staging = stock.read_site(conf_dir / "core-site.xml")["fs.defaultFS"] + "/tmp/spark"
+    chosen = {"spark.executor.instances": 2, "spark.yarn.stagingDir": staging, **settings}
     return spark_submit(conf_dir, mode, chosen, Path(__file__).with_name("spark_text.py"), *args)
 
 
