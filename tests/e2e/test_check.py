@@ -191,3 +191,11 @@ def test_an_hdfs_with_no_http_address_is_reported(tmp_path):
     assert '"other" is not known' in only_problem(check(tmp_path))["message"]
     write(tmp_path / "hdfs-site.xml", {"dfs.namenode.http-address": "a:b"})
     assert only_problem(check(tmp_path))["stops_heddle"]
+
+
+@pytest.mark.parametrize(("formats", "stops"), [("IFile,TFile", False), ("IFile", True)])
+def test_a_log_format_that_heddle_lacks_is_reported(tmp_path, formats, stops):
+    key = "yarn.log-aggregation.file-formats"
+    write(tmp_path / "yarn-site.xml", {"yarn.log-aggregation-enable": "true", key: formats})
+    problem = only_problem(check(tmp_path))
+    assert (key in problem["message"], problem["stops_heddle"]) == (True, stops)

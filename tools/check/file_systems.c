@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "io/logfile/store.h"
 #include "io/remote/settings.h"
 
 struct audit {
@@ -44,14 +45,29 @@ static void check_urls(struct audit *audit, struct config *site, const char *dir
         check_url(audit, &(struct remote_url){.scheme = "hdfs", .host = *id}, "dfs.nameservices", dir);
 }
 
+static void check_log_formats(struct audit *audit, struct config *site, const char *dir)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct log_store store;
+    struct error err;
+    int rc = log_store_read(site, &audit->settings, &arena, &store, &err);
+    if (!store.is_enabled)
+        return;
+    const struct store_format *format = rc == 0 ? log_store_written_format(site, &store, &err) : NULL;
+    if (!format || format != store.formats)
+        problems_add_error(audit->problems, format ? SEVERITY_WARNING : SEVERITY_REFUSED, dir, &err);
+}
+
 void file_systems_check(struct config *site, const char *path, bool is_directory, struct problems *problems)
 {
     struct audit audit = {.problems = problems};
     struct error err;
-    if (remote_settings_read(site, is_directory ? path : NULL, &audit.settings, &err) < 0)
+    if (remote_settings_read(site, is_directory ? path : NULL, &audit.settings, &err) < 0) {
         problems_add_error(problems, SEVERITY_REFUSED, path, &err);
-    else if (is_directory)
+    } else if (is_directory) {
         check_urls(&audit, site, path);
+        check_log_formats(&audit, site, path);
+    }
     remote_settings_fini(&audit.settings);
     buf_fini(&audit.told);
 }
