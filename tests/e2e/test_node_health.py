@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shutil
 import subprocess
 from pathlib import Path
@@ -179,14 +180,43 @@ def test_only_the_read_write_validator_writes():
             await_health(node, is_healthy, *([] if is_healthy else ["write a file", "No space"]))
 
 
-@needs_root
-@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="a disk that hangs needs FUSE")
-def test_a_disk_that_hangs_is_left_out_and_holds_up_nothing():
+@pytest.fixture
+def hang():
+    """A function that covers a folder with a file system that never answers, until its result is closed."""
+    if os.getuid() != 0 or not os.path.exists("/dev/fuse"):
+        pytest.skip("a disk that hangs needs root and FUSE")
+    with open("/dev/fuse", "r+b", buffering=0) as device:
+
+        def cover(node, path):
+            options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
+            mount(node, "-t", "fuse", "-o", options, "hung", path, pass_fds=[device.fileno()])
+            return device
+
+        yield cover
+
+
+def test_a_fetch_that_hangs_holds_up_neither_launches_nor_other_fetches(hang):
+    with with_own_mounts(shuffle.SETTINGS) as node:
+        job = shuffle.start_job(node, 1)
+        shuffle.write_output(job.app_dir, "quick", [b"x"])
+        with shuffle.Fetcher(job.address) as stuck:
+            with hang(node, shuffle.write_output(job.app_dir, "slow", [b"x"])):
+                stuck.socket.sendall(job.request(job.target("slow")))
+                assert node.run("true").exit_status == 0
+                assert job.fetch("quick").status == 200
+                assert not select.select([stuck.socket], [], [], 0)[0]
+            assert stuck.read().status == 500
+
+
+def test_a_disk_that_hangs_is_left_out_and_holds_up_nothing(hang):
     settings = {"heddle.nodemanager.disk-check-timeout-ms": 1000, **shuffle.SETTINGS}
-    with open("/dev/fuse", "r+b", buffering=0) as unanswered, with_own_mounts(settings, disks=2) as node:
-        options = f"fd={unanswered.fileno()},rootmode=40000,user_id=0,group_id=0"
-        mount(node, "-t", "fuse", "-o", options, "hung", node.local_dir, pass_fds=[unanswered.fileno()])
+    with with_own_mounts(settings, disks=2) as node:
+        early = shuffle.start_job(node, 2)
+        shuffle.write_output(early.app_dir, "m", [b"x"])
+        assert early.fetch("m").status == 200
+        hang(node, node.local_dir)
         await_health(node, True, "1/2 local-dirs", f"{node.local_dir} has not answered within 1000 ms")
+        assert b"its disk does not answer" in early.fetch("m").body
         assert folders_given(node) == ["local-1", "logs", "logs-1"]
         job = shuffle.start_job(node, 1)
         shuffle.write_output(node.dir / "local-1" / job.app_dir.relative_to(node.local_dir), "m", [b"x"])

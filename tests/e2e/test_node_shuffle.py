@@ -325,6 +325,24 @@ def test_a_local_cluster_serves_only_its_user(job):
     assert subprocess.check_output(command, user=NOBODY, text=True, cwd="/") == "HTTP/1.1 403\n"
 
 
+@needs_root
+def test_another_users_output_is_read_through_the_nodes_group(tmp_path):
+    (tmp_path / "container-executor.cfg").write_text("allowed.system.users=games\n")
+    (tmp_path / "yarn-site.xml").write_text("<configuration/>")
+    executor = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor"
+    settings = {
+        "yarn.nodemanager.container-executor.class": executor,
+        "yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user": "games",
+    }
+    with shuffling(settings, account=NOBODY, env={"HADOOP_CONF_DIR": str(tmp_path)}) as node:
+        job = start_job(node, 1)
+        source = write_output(node.dir / "source", "m", [b"theirs"])
+        copy = f"cd $LOCAL_DIRS && mkdir -m 2710 output output/m && cp {source}/* output/m && id -un"
+        assert node.check_output(copy) == "games\n"
+        assert (job.app_dir / "output/m/file.out").stat().st_mode & 0o777 == 0o640
+        assert job.fetch("m").body == record("m", 0, b"theirs")
+
+
 def test_other_services_and_malformed_keys_are_refused(node):
     refusal = refused_start(node, service_data=[pb.StringBytesMap(key="spark_shuffle")])
     assert refusal.class_name.endswith("InvalidAuxServiceException") and "spark_shuffle" in refusal.message
