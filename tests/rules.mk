@@ -60,7 +60,7 @@ test-unit: $(UNIT_TESTS) ## Run the unit tests and simulations
 THREADED_TESTS := $(filter $(BUILD)/tests/unit/io_% %/rm_threads_test,$(UNIT_TESTS))
 test-threads: $(THREADED_TESTS) all test-tools
 	@set -e; for test in $(THREADED_TESTS); do echo "$$test"; $$test; done
-	$(PYTEST) tests/e2e/test_rm_*.py
+	$(PYTEST) tests/e2e/test_rm_*.py tests/e2e/test_node_shuffle.py tests/e2e/test_node_health.py
 
 test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF when run as root
 	$(PYTEST) tests/e2e
@@ -90,4 +90,4 @@ format: lint-tools ## Format the C and Python sources in place
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format --no-cache $$(git ls-files '*.py')
 
-include tests/vm/rules.mk
+include tests/jobs/rules.mk tests/vm/rules.mk

@@ -188,6 +188,7 @@ def test_conf_gives_files_and_settings_but_no_addresses_or_disks(start_cluster, 
         ("hadoop.security.authentication=kerberos", "Heddle lacks Kerberos"),
         ("yarn.resourcemanager.address=[::1]:0", "only on 127.x.x.x"),
         ("yarn.nodemanager.bind-host=127.0.0.9", "cannot be set"),
+        ("yarn.nodemanager.container-executor.class=LinuxContainerExecutor", "closed to other users"),
     ],
 )
 def test_a_bad_setting_is_named_and_leaves_nothing_behind(idle, setting, complaint):

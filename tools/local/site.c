@@ -11,6 +11,8 @@
 
 enum { YARN_SITE = 1 };
 
+#define EXECUTOR_KEY "yarn.nodemanager.container-executor.class"
+
 static const char *const file_names[SITE_FILE_COUNT] = {"core-site.xml", "yarn-site.xml",
                                                         "resource-types.xml", "node-resources.xml"};
 
@@ -39,13 +41,10 @@ static bool names_a_listener(const char *key)
 bool site_key_is_bound(const char *key)
 {
     static const char *const patterns[] = {
-        "yarn.nodemanager.local-dirs",
-        "yarn.nodemanager.log-dirs",
-        "yarn.nodemanager.recovery.dir",
-        "heddle.nodemanager.user",
-        "heddle.rpc.local-user",
-        "mapreduce.shuffle.port",
-        NULL,
+        "yarn.nodemanager.local-dirs",   "yarn.nodemanager.log-dirs",
+        "yarn.nodemanager.recovery.dir", EXECUTOR_KEY,
+        "heddle.nodemanager.user",       "heddle.rpc.local-user",
+        "mapreduce.shuffle.port",        NULL,
     };
     return names_a_listener(key) || matches_any(key, patterns);
 }
@@ -130,6 +129,11 @@ static int apply_overrides(struct site *site, const struct args *args, struct er
         int rc = args_split(args, "--set", pair, &key, &value, err);
         if (rc == 0 && names_a_listener(key) && !addresses_has_key(key))
             rc = error_set(err, BAD_USAGE, "%s cannot be set: `heddle up` chooses it, on loopback", key);
+        if (rc == 0 && strcmp(key, EXECUTOR_KEY) == 0 && strstr(value, "LinuxContainerExecutor"))
+            rc = error_set(err, BAD_USAGE,
+                           "%s cannot be set so: the folder and the ports of `heddle up` are closed to other "
+                           "users. Start heddle-rm and heddle-nm yourself",
+                           key);
         if (rc < 0 || (rc = give(site, key, value, "--set", err)) < 0)
             return rc;
     }
