@@ -107,7 +107,7 @@ def test_realistic_workload_is_served_and_its_blocked_applications_stay_blocked(
         *phase("full", 500, asks=40, size=2, local=50, poll=20, fill=10, turnover=20, list=1),
     ]
     run = drive.run_once(HEDDLE, shape, flags, any_cpus())
-    stages = "register refresh submit fill accept block drain fill block drain".split()
+    stages = ["register", "refresh", "submit", "fill", "accept", "block", "drain", "fill", "block", "drain"]
     assert [(it["name"], it["remaining"]) for it in run["setup"]["stages"]] == [(name, 0) for name in stages]
     total = run["setup"]["total"]
     assert (run["setup"]["node_connections"], total["unmet_asks"]) == (30, 0)

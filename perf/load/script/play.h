@@ -1,4 +1,4 @@
-/* Plays a script, whose steps docs/performance.md lists, and prints who holds what. */
+/* Plays a script, whose steps docs/load-generator.md lists, and prints who holds what. */
 #pragma once
 
 #include "perf/load/options.h"
