@@ -245,10 +245,13 @@ void nodes_add(struct nodes *nodes, const struct resource *size)
         loop_turn(nodes->run->loop, -1);
 }
 
-void nodes_beat_in_turn(struct nodes *nodes)
+void nodes_beat_in_turn(struct nodes *nodes, const int64_t *order)
 {
-    for (struct node *node = nodes->node; node < nodes->node + nodes->next && !nodes->run->failure.code;
-         node++) {
+    for (int64_t i = 0; i < nodes->run->options->nodes && !nodes->run->failure.code; i++) {
+        int64_t index = order ? order[i] : i;
+        if (index >= nodes->next)
+            continue;
+        struct node *node = &nodes->node[index];
         want_heartbeat(node, clock_monotonic_ns());
         while (node->sent_due_ns && !nodes->run->failure.code)
             loop_turn(nodes->run->loop, -1);

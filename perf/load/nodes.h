@@ -38,7 +38,8 @@ void nodes_start_container(struct nodes *nodes, const Pb__NodeId *node_id, struc
 /* For a script, whose nodes join one by one and heartbeat when told to. The first two wait for the replies.
  */
 void nodes_add(struct nodes *nodes, const struct resource *size);
-void nodes_beat_in_turn(struct nodes *nodes);
+/* `order` is NULL, or has the index of every node. Those that have yet to join are passed over. */
+void nodes_beat_in_turn(struct nodes *nodes, const int64_t *order);
 void nodes_set_beating(struct nodes *nodes, bool is_on);
 void nodes_stop_container(struct nodes *nodes, int64_t index, struct container_id id);
 /* The index of a node, or -1. */

@@ -48,7 +48,7 @@ static void settle(struct player *player)
         /* Stock's Fair Scheduler works out demands on a timer. */
         if (quiet == 0)
             pause_until(player, clock_monotonic_ms() + options->heartbeat_ms);
-        nodes_beat_in_turn(cast->nodes);
+        nodes_beat_in_turn(cast->nodes, cast->script.beat_order);
         client_flush(&cast->run, player->client);
         poll_all(player);
         quiet = cast->changes == before ? quiet + 1 : 0;

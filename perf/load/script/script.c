@@ -167,11 +167,29 @@ static bool read_step(struct reader *reader, json_t *json, void *item)
     }
 }
 
+static bool read_beat_order(struct reader *reader, const json_t *json)
+{
+    struct script *script = reader->script;
+    size_t count = (size_t)script->node_count;
+    bool *is_listed = ARENA_ARRAY(reader->arena, bool, count), is_whole = json_array_size(json) == count;
+    if (!is_listed || !(script->beat_order = ARENA_ARRAY(reader->arena, int64_t, count)))
+        return false;
+    for (size_t i = 0; is_whole && i < count; i++) {
+        const json_t *item = json_array_get(json, i);
+        int64_t node = script->beat_order[i] = json_is_integer(item) ? json_integer_value(item) : -1;
+        is_whole = node >= 0 && node < script->node_count && !is_listed[node];
+        if (is_whole)
+            is_listed[node] = true;
+    }
+    return is_whole || !error_set(reader->err, -EINVAL, "beat_order must list each node once");
+}
+
 static bool read_script(struct reader *reader, json_t *json)
 {
     struct script *script = reader->script;
-    json_t *nodes, *apps, *steps;
-    if (!unpack(reader, json, "{s:o, s:o, s:o}", "nodes", &nodes, "apps", &apps, "steps", &steps))
+    json_t *nodes, *apps, *steps, *order = NULL;
+    if (!unpack(reader, json, "{s:o, s:o, s:o, s?o}", "nodes", &nodes, "apps", &apps, "steps", &steps,
+                "beat_order", &order))
         return false;
     script->nodes = read_list(reader, "nodes", nodes, sizeof(*script->nodes), read_node, &script->node_count);
     if (script->nodes)
@@ -179,7 +197,7 @@ static bool read_script(struct reader *reader, json_t *json)
     if (script->apps)
         script->steps =
             read_list(reader, "steps", steps, sizeof(*script->steps), read_step, &script->step_count);
-    return script->steps;
+    return script->steps && (!order || read_beat_order(reader, order));
 }
 
 int script_read(const char *path, struct arena *arena, struct script *script, struct error *err)

@@ -44,6 +44,7 @@ struct script {
     struct script_node *nodes;
     struct script_app *apps;
     struct step *steps;
+    int64_t *beat_order; /* The nodes in the order of their heartbeats, or NULL for that of the list. */
     int64_t node_count, app_count, step_count;
 };
 
