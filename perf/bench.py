@@ -91,6 +91,10 @@ def parse_arguments(words: Sequence[str]) -> tuple[Plan, Sequence[str], Path]:
             parser.error(f"{_flag(name)} is only for {', '.join(readers)}")
     allowed = sorted(os.sched_getaffinity(0))
     modes = tuple(_MODES[name] for name in arguments.stock_modes or _MODES)
+    if arguments.quick:
+        modes = tuple(
+            dataclasses.replace(it, jvm_flags=(*it.jvm_flags, *stock.QUICK_START_FLAGS)) for it in modes
+        )
     plan = Plan(Cpus(allowed[-1], allowed[0]), arguments.quick, modes, arguments.policies or _POLICIES, given)
     try:
         basic.workload_of(plan, **({} if "basic" in parts else {"blocked_apps": sys.maxsize}))

@@ -45,6 +45,8 @@ _STOCK_SETTINGS: stock.Settings = {
     # to the brim, and an ask would then wait out their heartbeats.
     f"{CAPACITY}per-node-heartbeat.maximum-offswitch-assignments": 8,
     f"{CAPACITY}maximum-applications": 100000,
+    # Or it would close some of the connections that fall silent while its heap is measured.
+    "ipc.client.idlethreshold": 1000000,
     f"{FAIR}assignmultiple": True,
     f"{FAIR}dynamic.max.assign": False,
     f"{FAIR}max.assign": 8,

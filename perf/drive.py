@@ -175,5 +175,11 @@ def in_turn(
     return runs, failures
 
 
-def failure_notes(failures: Json) -> list[str]:
-    return [f'Left out: {name}, which failed with "{reason}".' for name, reason in failures.items()]
+def caveats(runs: Json, failures: Json) -> list[str]:
+    """A sentence for each contender that failed, or that was measured before its cluster was full."""
+    notes = [f'Left out: {name}, which failed with "{reason}".' for name, reason in failures.items()]
+    for name, rounds in runs.items():
+        stages = (stage for run in rounds for stage in run["setup"]["stages"] if stage["name"] == "fill")
+        if missing := max(stage["remaining"] for stage in stages):
+            notes.append(f"After {_TIMEOUT_S} s of filling, {name} still lacked {missing:,} containers.")
+    return notes

@@ -55,10 +55,14 @@ def spread(runs: Sequence[Json], phase: str, figure: Figure) -> Json:
 
 
 def per_cpu_second(*counts: str) -> Figure:
-    # A JVM that had run for days would have nothing left to compile, so that time is not held against it.
-    return lambda it: float(
-        sum(map(it.__getitem__, counts)) * 1e9 / (it["rm_cpu_ns"] - it["rm_compiler_cpu_ns"])
-    )
+    """A phase in which stock finishes nothing counts as one, so that there is a ratio."""
+
+    def figure(it: Json) -> float:
+        # A JVM that had run for days would have nothing left to compile, so that time is not held against it.
+        seconds = (it["rm_cpu_ns"] - it["rm_compiler_cpu_ns"]) / 1e9
+        return float(max(sum(it[count] for count in counts), 1) / seconds)
+
+    return figure
 
 
 def ms(histogram: str, quantile: str) -> Figure:
@@ -153,16 +157,14 @@ def _compare(measure: Measure, runs: Runs) -> Json:
     best = (max if measure.more_is_better else min)(modes, key=lambda name: figures[name]["median"])
     ours, theirs = figures[HEDDLE.name], figures[best]
     larger, smaller = (ours, theirs) if measure.more_is_better else (theirs, ours)
-    # Stock may finish nothing at all in a phase, and then there is no ratio.
-    ratio = larger["median"] / smaller["median"] if smaller["median"] else None
-    is_known = ratio is not None and not ours["at_least"]
+    ratio = None if ours["at_least"] else larger["median"] / smaller["median"]
     return {
         "figures": figures,
         "best_stock": best,
-        "ratio": ratio if is_known else None,
+        "ratio": ratio,
         "ratio_at_least": theirs["at_least"],
         "target": measure.target,
-        "met": None if measure.target is None else ratio is not None and is_known and ratio >= measure.target,
+        "met": None if measure.target is None else ratio is not None and ratio >= measure.target,
     }
 
 

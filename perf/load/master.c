@@ -89,7 +89,7 @@ static void take_grant(struct master *master, const Pb__Container *container)
     else if (resource_from_wire(container->resource, &resource_types_basic, &size, NULL) < 0 ||
              !resource_fits(&master->last.size, &size))
         fault = "is smaller than what was asked for";
-    else if (!container->priority || container->priority->priority != ASK_PRIORITY)
+    else if (!container->priority || container->priority->priority != master->last.priority)
         fault = "has the wrong priority";
     else if (!container->container_token || container->container_token->password.len == 0)
         fault = "has no signed token";
@@ -198,11 +198,6 @@ static void on_allocated(void *context, const struct rpc_result *result)
     schedule_next_call(master);
 }
 
-static bool is_same_size(const struct want *a, const struct want *b)
-{
-    return resource_fits(&a->size, &b->size) && resource_fits(&b->size, &a->size);
-}
-
 static void add_asks(struct master *master, Pb__AllocateRequest *request, struct arena *arena)
 {
     const struct nodes *nodes = master->options.nodes;
@@ -210,7 +205,7 @@ static void add_asks(struct master *master, Pb__AllocateRequest *request, struct
     bool is_new = ask && !ask->sent;
     /* A new count for the very same containers takes the place of the zero. */
     if (master->owes_zero &&
-        (!is_new || master->last.host_count > 0 || !is_same_size(&master->last, &ask->want)))
+        (!is_new || master->last.host_count > 0 || master->last.priority != ask->want.priority))
         want_add_asks(&master->last, 0, nodes, request, arena);
     master->owes_zero = false;
 

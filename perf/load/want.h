@@ -12,7 +12,8 @@ enum { WANT_HOSTS = 3, WANT_REQUESTS_MAX = 2 * WANT_HOSTS + 1 };
 
 struct want {
     struct resource size;
-    int64_t run_ms; /* Or RUNS_FOR_EVER. */
+    int32_t priority; /* Each size has its own, because stock keeps only one size for a priority. */
+    int64_t run_ms;   /* Or RUNS_FOR_EVER. */
     int host_count;
     int64_t hosts[WANT_HOSTS]; /* The indexes of the nodes that it prefers. */
     bool absent_host;          /* It takes ABSENT_HOST and nothing else. */

@@ -108,7 +108,7 @@ def _notes(workload: Workload, data: Json) -> list[str]:
     notes = [about(_shape(HEDDLE, workload), data["runs"][HEDDLE.name][0])]
     if workload.stock_blocked_apps < workload.blocked_apps:
         notes.append(f"Stock had only {workload.stock_blocked_apps:,} blocked, which favours it.")
-    return [" ".join([*notes, *drive.failure_notes(data["failures"])])]
+    return [" ".join([*notes, *drive.caveats(data["runs"], data["failures"])])]
 
 
 def basic(plan: Plan) -> Result:

@@ -18,7 +18,6 @@ _LEVELS = {"empty": 1, "full": 20}
 _TITLES = {"empty": "5% full", "full": "95% full"}
 _WINDOWS = 3
 _ASKS = 100
-_SLOW_BEAT = 5
 # Above this share of its core, stock does not count as keeping up.
 _SATURATED_PERCENT = 90
 
@@ -26,11 +25,11 @@ Phases = Callable[[Plan, Contender, Shape, str], list[str]]
 
 
 def _run(plan: Plan, contender: Contender, shape: Shape, phases: Phases) -> Json:
-    flags = [f"--patience-ms={plan.ms(5000) + 1000}", f"--setup-beat-every={min(shape.nodes // 2000 + 1, 5)}"]
+    thinning = min(shape.nodes // 2000 + 1, 5)
+    flags = [f"--patience-ms={plan.ms(5000) + 1000}", f"--setup-beat-every={thinning}"]
     if contender.is_stock:
         warm_up_ms = plan.given.get("stock_warm_up_ms", plan.ms(15000))
-        slow = min(shape.nodes // 2000 + 1, _SLOW_BEAT)
-        flags += phase("warm-up", warm_up_ms, asks=_ASKS, size=4, local=LOCAL, beat_every=slow)
+        flags += phase("warm-up", warm_up_ms, asks=_ASKS, size=4, local=LOCAL, beat_every=thinning)
     for level, containers in _LEVELS.items():
         flags += phase(f"{level}-{SETTLE}", plan.ms(3000), asks=_ASKS, local=LOCAL, fill=containers)
         flags += phases(plan, contender, shape, level)
@@ -47,7 +46,7 @@ def _compare(
             everyone, plan.rounds, lambda it, shape=shape: _run(plan, it, shape, phases)
         )
         data = result.data[policy] = {"shape": dataclasses.asdict(shape), "failures": failures, "runs": runs}
-        notes = [f"{policy.title()}:", about(shape, runs[HEDDLE.name][0]), *drive.failure_notes(failures)]
+        notes = [f"{policy.title()}:", about(shape, runs[HEDDLE.name][0]), *drive.caveats(runs, failures)]
         result.blocks.append(" ".join(notes))
         for level, title in _TITLES.items():
             figures = data[level] = summary.summarize(runs, measures(level), f"{level}-steady")
