@@ -160,10 +160,10 @@ bool request_accepts(const struct request *request, const struct sched_node *nod
 }
 
 /* Tries the preferences in turn, and puts to sleep those that have no room. */
-static struct sched_node *preferred_node(struct request *request, struct list *awake)
+static struct sched_node *preferred_node(struct scheduler *s, struct request *request, struct list *awake)
 {
     for (struct preference *preference; (preference = LIST_POP_ITEM(awake, struct preference, link));) {
-        struct sched_node *node = place_find_node(preference->place, request);
+        struct sched_node *node = place_find_node(s, preference->place, request);
         /* To the back, so that the request's containers spread over the places that it names. */
         list_append(node ? awake : &preference->place->sleepers, &preference->link);
         if (node)
@@ -175,7 +175,7 @@ static struct sched_node *preferred_node(struct request *request, struct list *a
 struct sched_node *locality_choose(struct scheduler *s, struct request *request)
 {
     struct sched_partition *partition = request->seat->seat.partition;
-    struct sched_node *node = preferred_node(request, &request->awake_hosts);
+    struct sched_node *node = preferred_node(s, request, &request->awake_hosts);
     if (node)
         return node;
     if (!request->has_missed)
@@ -184,7 +184,7 @@ struct sched_node *locality_choose(struct scheduler *s, struct request *request)
 
     struct locality_delay delay = delay_of(s, request);
     int64_t missed = partition->chances - request->first_missed;
-    if (missed >= delay.until_rack && (node = preferred_node(request, &request->awake_racks)))
+    if (missed >= delay.until_rack && (node = preferred_node(s, request, &request->awake_racks)))
         return node;
     if (request->relax_locality && missed >= delay.until_any) {
         if (!(node = partition_find_node(s, partition, request)))

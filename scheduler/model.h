@@ -207,9 +207,10 @@ struct shelf {
     struct list in_rack;
     struct place *rack;
     struct sched_partition *partition;
-    struct room_index room;
+    struct room_index room; /* Read it through shelf_room. */
+    struct list changed;    /* Of node.in_changed: those whose place in the index is out of date. */
+    int32_t node_count, changed_count;
     struct resource free;
-    int32_t node_count;
 };
 
 /* Room on one node that is kept for one request, as it comes free. */
@@ -228,6 +229,7 @@ struct sched_node {
     struct resource free; /* Negative where it has shrunk below what it runs. */
     struct resource allocated;
     struct room_entry in_partition, in_shelf;
+    struct list in_changed;
     struct sched_partition *partition;
     struct place *host;
     struct shelf *shelf;
@@ -474,7 +476,8 @@ bool app_shuns(const struct sched_app *app, const struct sched_node *node);
 /* These find a node with room for the request that its application does not shun. */
 struct sched_node *partition_find_node(const struct scheduler *s, const struct sched_partition *partition,
                                        const struct request *request);
-struct sched_node *place_find_node(const struct place *place, const struct request *request);
+struct sched_node *place_find_node(struct scheduler *s, const struct place *place,
+                                   const struct request *request);
 
 /* requests.c */
 /* Makes it if need be, and it is then idle. NULL without memory. */
@@ -509,6 +512,8 @@ void locality_advance(struct scheduler *s, struct sched_partition *partition, in
 /* nodes.c */
 /* Takes the room of one of the request's containers from the node, or with -1 gives it back. */
 void node_take(struct scheduler *s, struct sched_node *node, const struct request *request, int times);
+/* The index, brought up to date. */
+const struct room_index *shelf_room(struct scheduler *s, struct shelf *shelf);
 /* Brings the indexes up to date, and if the node `has_gained`, wakes what may now use it. */
 void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained);
 

@@ -6,6 +6,9 @@
 
 enum { INDEXES_PER_NODE = 3 };
 
+/* A rack is searched far less often than its nodes change, so its index may fall this many nodes behind. */
+enum { CHANGED_MAX = 64 };
+
 /* What may use the node: its own partition, and the default one if it lends. */
 static int users_of(const struct scheduler *s, const struct sched_node *node,
                     struct sched_partition *users[2])
@@ -29,9 +32,39 @@ static void wake_for(struct scheduler *s, const struct sched_node *node, const s
         increases_wake(s, node);
 }
 
+static void forget_change(struct sched_node *node)
+{
+    node->shelf->changed_count -= list_linked(&node->in_changed);
+    list_remove(&node->in_changed);
+}
+
+static void shelve_oldest_change(struct scheduler *s, struct shelf *shelf)
+{
+    struct sched_node *node = CONTAINER_OF(shelf->changed.next, struct sched_node, in_changed);
+    forget_change(node);
+    room_set(&shelf->room, &s->levels, &node->in_shelf, room_of(&node->in_partition));
+}
+
+static void note_change(struct scheduler *s, struct sched_node *node)
+{
+    if (list_linked(&node->in_changed))
+        return;
+    list_append(&node->shelf->changed, &node->in_changed);
+    if (++node->shelf->changed_count > CHANGED_MAX)
+        shelve_oldest_change(s, node->shelf);
+}
+
+const struct room_index *shelf_room(struct scheduler *s, struct shelf *shelf)
+{
+    while (shelf->changed_count > 0)
+        shelve_oldest_change(s, shelf);
+    return &shelf->room;
+}
+
 static void withdraw(struct scheduler *s, struct sched_node *node)
 {
     room_remove(&node->partition->room, &s->levels, &node->in_partition);
+    forget_change(node);
     room_remove(&node->shelf->room, &s->levels, &node->in_shelf);
     node->partition->open_nodes -= node->is_open;
     node->is_open = false;
@@ -47,7 +80,7 @@ void node_offer(struct scheduler *s, struct sched_node *node, bool has_gained)
     }
     struct resource least = counted(s, &s->options.minimum_allocation), room = node_room(node);
     room_set(&node->partition->room, &s->levels, &node->in_partition, &room);
-    room_set(&node->shelf->room, &s->levels, &node->in_shelf, &room);
+    note_change(s, node);
     bool is_open = resource_fits(&least, &room);
     node->partition->open_nodes += is_open - node->is_open;
     node->is_open = is_open;

@@ -80,23 +80,26 @@ struct sched_node *partition_find_node(const struct scheduler *s, const struct s
     return entry ? CONTAINER_OF(entry, struct sched_node, in_partition) : NULL;
 }
 
-static struct sched_node *rack_find_node(const struct place *rack, const struct request *request)
+static struct sched_node *rack_find_node(struct scheduler *s, const struct place *rack,
+                                         const struct request *request)
 {
     LIST_EACH(shelf, &rack->members, struct shelf, in_rack) {
         if (shelf->partition != request->seat->seat.partition)
             continue;
-        struct room_entry *entry = room_find(&shelf->room, &request->fit, accept_in_shelf, request->app);
+        struct room_entry *entry =
+            room_find(shelf_room(s, shelf), &request->fit, accept_in_shelf, request->app);
         return entry ? CONTAINER_OF(entry, struct sched_node, in_shelf) : NULL;
     }
     return NULL;
 }
 
-struct sched_node *place_find_node(const struct place *place, const struct request *request)
+struct sched_node *place_find_node(struct scheduler *s, const struct place *place,
+                                   const struct request *request)
 {
     if (app_blacklists(request->app, place))
         return NULL;
     if (place_is_rack(place))
-        return rack_find_node(place, request);
+        return rack_find_node(s, place, request);
     struct sched_node *best = NULL;
     LIST_EACH(node, &place->members, struct sched_node, on_host) {
         if (node->partition == request->seat->seat.partition && node_takes(node, request) &&

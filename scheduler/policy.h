@@ -83,6 +83,9 @@ struct resource whole_of(const struct resource *milli);
  */
 struct share share_of(const struct scheduler *s, const struct sched_partition *partition,
                       const struct resource *milli, unsigned ignored);
+/* The same, of amounts that are not in thousandths. */
+struct share share_of_whole(const struct scheduler *s, const struct sched_partition *partition,
+                            const struct resource *resource, unsigned ignored);
 uint64_t dominant_of(const struct scheduler *s, const struct sched_partition *partition,
                      const struct resource *resource);
 /* amount * numerator / denominator, rounded down, and at most RESOURCE_UNLIMITED. */

@@ -74,12 +74,12 @@ static struct seat *seat_of(const struct bidder *bidder)
 static unsigned hardly_needed(const struct scheduler *s, const struct seat *seat)
 {
     const struct standing *standing = &seat->standing;
-    struct resource milli = milli_of(standing->containers > 0 ? &standing->allocated : &standing->pending);
-    uint64_t dominant = share_of(s, seat->partition, &milli, 0).dominant;
+    const struct resource *mix = standing->containers > 0 ? &standing->allocated : &standing->pending;
+    uint64_t dominant = dominant_of(s, seat->partition, mix);
     unsigned blind = 0;
-    for (unsigned i = 0; i < RESOURCE_MAX; i++)
+    for (int i = 0; i < s->tree->types.count; i++)
         if (seat->partition->basis.amount[i] > 0 &&
-            share_of(s, seat->partition, &milli, ~(1U << i)).dominant < dominant / BLIND_PARTS)
+            share_of_whole(s, seat->partition, mix, ~(1U << i)).dominant < dominant / BLIND_PARTS)
             blind |= 1U << i;
     return blind;
 }

@@ -38,8 +38,7 @@ static bool is_less(const struct scheduler *s, const struct seat *seat, const st
 {
     if (s->tree->memory_only)
         return a->amount[RESOURCE_MEMORY] < b->amount[RESOURCE_MEMORY];
-    struct resource milli_a = milli_of(a), milli_b = milli_of(b);
-    struct share x = share_of(s, seat->partition, &milli_a, 0), y = share_of(s, seat->partition, &milli_b, 0);
+    struct share x = share_of_whole(s, seat->partition, a, 0), y = share_of_whole(s, seat->partition, b, 0);
     return x.dominant != y.dominant ? x.dominant < y.dominant : x.sum < y.sum;
 }
 

@@ -97,9 +97,8 @@ static bool is_small(const struct scheduler *s, const struct request *request)
 /* One figure for an amount, as the leaf's policy sees it. */
 static uint64_t measure(const struct scheduler *s, const struct queue_seat *leaf, struct resource amount)
 {
-    struct resource milli = milli_of(&amount);
     bool is_drf = leaf->queue->spec->ordering == ORDER_DRF;
-    return share_of(s, leaf->seat.partition, &milli, is_drf ? 0 : ~(1U << RESOURCE_MEMORY)).dominant;
+    return share_of_whole(s, leaf->seat.partition, &amount, is_drf ? 0 : ~(1U << RESOURCE_MEMORY)).dominant;
 }
 
 static bool is_oldest_in_queue(const struct sched_app *app)

@@ -51,17 +51,18 @@ struct resource milli_charged(const struct standing *standing)
     return milli;
 }
 
-struct share share_of(const struct scheduler *s, const struct sched_partition *partition,
-                      const struct resource *milli, unsigned ignored)
+/* `unit` is how many of the amounts make one of the resource. */
+static inline struct share share_in(const struct scheduler *s, const struct sched_partition *partition,
+                                    const struct resource *amounts, uint64_t unit, unsigned ignored)
 {
     struct share share = {0};
-    for (int i = 0; i < (s->tree->memory_only ? 1 : RESOURCE_MAX); i++) {
+    for (int i = 0; i < (s->tree->memory_only ? 1 : s->tree->types.count); i++) {
         int64_t total = partition->basis.amount[i];
-        if (milli->amount[i] <= 0 || total <= 0 || ignored >> i & 1)
+        if (amounts->amount[i] <= 0 || total <= 0 || ignored >> i & 1)
             continue;
         /* One division, so that equal fractions are equal. */
         unsigned __int128 exact =
-            (unsigned __int128)milli->amount[i] * SHARE_WHOLE / ((unsigned __int128)total * MILLI);
+            (unsigned __int128)amounts->amount[i] * SHARE_WHOLE / ((unsigned __int128)total * unit);
         uint64_t fraction = (uint64_t)MIN(exact, RESOURCE_UNLIMITED / RESOURCE_MAX);
         share.sum += fraction;
         if (fraction > share.dominant) {
@@ -72,11 +73,22 @@ struct share share_of(const struct scheduler *s, const struct sched_partition *p
     return share;
 }
 
+struct share share_of(const struct scheduler *s, const struct sched_partition *partition,
+                      const struct resource *milli, unsigned ignored)
+{
+    return share_in(s, partition, milli, MILLI, ignored);
+}
+
+struct share share_of_whole(const struct scheduler *s, const struct sched_partition *partition,
+                            const struct resource *resource, unsigned ignored)
+{
+    return share_in(s, partition, resource, 1, ignored);
+}
+
 uint64_t dominant_of(const struct scheduler *s, const struct sched_partition *partition,
                      const struct resource *resource)
 {
-    struct resource milli = milli_of(resource);
-    return share_of(s, partition, &milli, 0).dominant;
+    return share_in(s, partition, resource, 1, 0).dominant;
 }
 
 rank_t rank_of(unsigned tier, uint64_t first, uint64_t second)
