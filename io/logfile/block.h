@@ -23,14 +23,14 @@ struct block_reader {
     uint8_t fetched[256 << 10], inflated[256 << 10];
 };
 
-void block_open(struct block_reader *reader, struct region region);
-void block_reader_fini(struct block_reader *reader);
+void block_open(struct block_reader *self, struct region region);
+void block_reader_fini(struct block_reader *self);
 /* Notes that the file is damaged, unless something has failed before. */
-void block_damaged(struct block_reader *reader, const char *how);
+void block_damaged(struct block_reader *self, const char *how);
 
-bool block_has_more(struct block_reader *reader);
+bool block_has_more(struct block_reader *self);
 /* At least one byte and at most `most`, valid until the next call. The block's end is damage here. */
-ProtobufCBinaryData block_some(struct block_reader *reader, uint64_t most);
-void block_skip(struct block_reader *reader, uint64_t len);
-void block_append(struct block_reader *reader, struct buf *out, uint64_t len);
-int64_t block_number(struct block_reader *reader);
+ProtobufCBinaryData block_some(struct block_reader *self, uint64_t most);
+void block_skip(struct block_reader *self, uint64_t len);
+void block_append(struct block_reader *self, struct buf *out, uint64_t len);
+int64_t block_number(struct block_reader *self);

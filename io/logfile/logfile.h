@@ -35,13 +35,12 @@ struct logfile_options {
 int logfile_writer_new(const struct logfile_options *options, struct logfile_writer **writer,
                        struct error *err);
 /* Reads the piece from `fd`. Fails with -EAGAIN if the file has become too short. */
-int logfile_add_piece(struct logfile_writer *writer, const struct log_piece *piece, int fd,
-                      struct error *err);
-int logfile_end_container(struct logfile_writer *writer, struct container_id container, enum log_fate fate,
+int logfile_add_piece(struct logfile_writer *self, const struct log_piece *piece, int fd, struct error *err);
+int logfile_end_container(struct logfile_writer *self, struct container_id container, enum log_fate fate,
                           struct error *err);
-int logfile_finish(struct logfile_writer *writer, struct error *err);
+int logfile_finish(struct logfile_writer *self, struct error *err);
 /* Accepts NULL. */
-void logfile_writer_free(struct logfile_writer *writer);
+void logfile_writer_free(struct logfile_writer *self);
 
 /* ---- Reading ---- */
 

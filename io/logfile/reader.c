@@ -228,7 +228,7 @@ static void read_piece(struct walk *self, struct container_id container, struct 
 static void read_unindexed_block(struct walk *self)
 {
     while (block_has_more(&self->in)) {
-        struct container_id container;
+        struct container_id container = {0};
         bool is_container = record_open(self, &container);
         while (is_container && value_has_more(self))
             read_piece(self, container, NULL);

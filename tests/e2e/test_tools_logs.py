@@ -1,5 +1,6 @@
 """`heddle logs` and `heddle run` on a cluster that aggregates logs, and retention."""
 
+import itertools
 import json
 import os
 import re
@@ -35,10 +36,6 @@ def numbers(last):
     return "".join(f"{number}\n" for number in range(1, last + 1))
 
 
-def without_headers(output):
-    return re.sub(r"==> .* <==\n", "", output)
-
-
 def await_upload(cluster, app):
     wait_for(lambda: not list(cluster.dir.glob(f"nm-*/logs/{app}")), "the local logs to go")
 
@@ -66,44 +63,52 @@ def test_logs_outlast_the_node_and_the_resource_managers_memory(aggregating):
 
 
 def test_a_follower_misses_and_repeats_nothing_while_logs_rotate_roll_and_leave(aggregating, tmp_path):
-    cluster = aggregating()
+    # A part is more than one reply holds, so a stopped follower cannot have it all from the node. Its lines
+    # have 16 bytes, so that no reply ends inside one.
+    parts = [[f"{part}{line:014}\n" for line in range(70_000)] for part in range(6)]
+    for number, lines in enumerate(parts):
+        (tmp_path / str(number)).write_text("".join(lines))
     os.mkfifo(gate := tmp_path / "gate")
     script = f"""cd <LOG_DIR>; exec 3<>{gate}
-        seq 1 10 >app; read <&3
-        seq 11 20 >>app; mv app app.1; seq 21 30 >app; read <&3
-        seq 31 40 >>app; mv app app.2; seq 41 50 >app; read <&3
-        seq 51 60 >>app"""
+        cat {tmp_path}/0 >app; read <&3
+        cat {tmp_path}/1 >>app; mv app app.1; cat {tmp_path}/2 >app; read <&3
+        cat {tmp_path}/3 >>app; mv app app.2; cat {tmp_path}/4 >app; read <&3
+        cat {tmp_path}/5 >>app"""
+    cluster = aggregating()
     with Stage(cluster.address) as stage:
         rules = {"rolled_logs_include_pattern": r"app\.\d"}
         spec = {"command": [script]}
         app = name(stage.submit(am_container_spec=spec, maxAppAttempts=1, log_aggregation_context=rules))
     follower = cluster.spawn("logs", "--follow", app)
-    lines = (line for line in follower.stdout if not line.startswith("==> "))
+    output = (line for line in follower.stdout if not line.startswith("==> "))
 
-    def expect(first, last):
-        assert [int(next(lines)) for _ in range(first, last + 1)] == list(range(first, last + 1))
+    def come_next(lines):
+        return sorted(itertools.islice(output, len(lines))) == lines
+
+    def are_all_so_far(count):
+        shown = re.sub(r"==> .* <==\n", "", cluster.heddle("logs", app).stdout)
+        return sorted(shown.splitlines(keepends=True)) == list(itertools.chain(*parts[:count]))
 
     def step_unseen(condition):
-        """With the poll that is under way answered, the follower is stopped until the files have gone."""
         follower.send_signal(signal.SIGSTOP)
         gate.write_text("\n")
         wait_for(condition, "the upload")
         follower.send_signal(signal.SIGCONT)
 
     def has_rolled():
-        files = {path.name: path for path in cluster.log_dir().glob(f"{app}/*/app*")}
-        return list(files) == ["app"] and (cluster.log_dir() / app / ".uploaded").exists()
+        folder = cluster.log_dir() / app
+        return (folder / ".uploaded").exists() and not list(folder.glob("*/app.1"))
 
-    expect(1, 10)
+    assert come_next(parts[0])
     step_unseen(has_rolled)
-    expect(11, 30)
-    assert without_headers(cluster.heddle("logs", app).stdout) == numbers(30)
+    assert come_next(parts[1] + parts[2])
+    assert are_all_so_far(3)
     gate.write_text("\n")
-    expect(31, 50)
+    assert come_next(parts[3] + parts[4])
     step_unseen(lambda: not (cluster.log_dir() / app).exists())
-    expect(51, 60)
-    assert (list(lines), follower.wait()) == ([], 0)
-    assert sorted(map(int, without_headers(cluster.heddle("logs", app).stdout).split())) == list(range(1, 61))
+    assert come_next(parts[5])
+    assert (list(output), follower.wait()) == ([], 0)
+    assert are_all_so_far(6)
 
 
 def test_a_slow_reader_of_a_job_gets_the_rest_from_the_aggregated_logs(aggregating):

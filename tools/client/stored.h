@@ -10,8 +10,8 @@ struct stored_logs;
 int stored_logs_new(const struct session *session, struct app_id app, const char *owner,
                     struct stored_logs **stored, struct error *err);
 /* Accepts NULL. */
-void stored_logs_free(struct stored_logs *stored);
-bool stored_logs_are_enabled(const struct stored_logs *stored);
+void stored_logs_free(struct stored_logs *self);
+bool stored_logs_are_enabled(const struct stored_logs *self);
 
 struct stored_visitor {
     /* NULL for a container that is of no interest. `node` is the one that uploaded it, as "host:port". */
@@ -23,5 +23,5 @@ struct stored_visitor {
 
 /* Reads what `node` has uploaded. With NULL it reads what any node has, but each file only once, so the
  * visitor must take every container. It goes on past files that fail. That there are none is no failure. */
-int stored_logs_read(struct stored_logs *stored, const struct endpoint *node,
+int stored_logs_read(struct stored_logs *self, const struct endpoint *node,
                      const struct stored_visitor *visitor, struct error *err);

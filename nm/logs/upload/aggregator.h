@@ -14,24 +14,24 @@ struct aggregator;
  * launcher, its remover and its disks. */
 int aggregator_new(const struct containers *node, struct aggregator **aggregator, struct error *err);
 /* Free the launcher client first. This and all that follow accept NULL. */
-void aggregator_free(struct aggregator *aggregator);
+void aggregator_free(struct aggregator *self);
 
 /* Fails only with -ENOMEM. As in YARN, the application's first container on the node gives the rules. */
-int aggregator_add_container(struct aggregator *aggregator, const Pb__ContainerTokenIdentifier *token,
+int aggregator_add_container(struct aggregator *self, const Pb__ContainerTokenIdentifier *token,
                              const Pb__ContainerLaunchContext *context);
-void aggregator_end_container(struct aggregator *aggregator, struct container_id id, int32_t exit_status);
+void aggregator_end_container(struct aggregator *self, struct container_id id, int32_t exit_status);
 /* The aggregator then sees to the application's local logs. */
-void aggregator_finish_app(struct aggregator *aggregator, struct app_id app);
+void aggregator_finish_app(struct aggregator *self, struct app_id app);
 /* Whether the application's local logs must stay: their last upload is still to succeed, or none are ever
  * deleted. */
-bool aggregator_keeps(const struct aggregator *aggregator, struct app_id app);
+bool aggregator_keeps(const struct aggregator *self, struct app_id app);
 
 /* For the node's shutdown: every application gets one more try, at once. */
-void aggregator_close(struct aggregator *aggregator);
-bool aggregator_is_busy(const struct aggregator *aggregator);
+void aggregator_close(struct aggregator *self);
+bool aggregator_is_busy(const struct aggregator *self);
 
 /* Adds the reports that the ResourceManager has not heard, in `arena`. */
-void aggregator_report(struct aggregator *aggregator, Pb__NodeHeartbeatRequest *request, struct arena *arena);
+void aggregator_report(struct aggregator *self, Pb__NodeHeartbeatRequest *request, struct arena *arena);
 /* The last heartbeat that aggregator_report filled has been taken. */
-void aggregator_reported(struct aggregator *aggregator);
-bool aggregator_has_news(const struct aggregator *aggregator);
+void aggregator_reported(struct aggregator *self);
+bool aggregator_has_news(const struct aggregator *self);

@@ -75,7 +75,7 @@ void manifests_load(const struct folder_set *roots,
         char folder[PATH_MAX];
         AUTO_CLOSEDIR DIR *dir =
             path_format(folder, "%s/" FOLDER, roots->paths[i]) < 0 ? NULL : folder_list(AT_FDCWD, folder);
-        for (const struct dirent *entry; (entry = folder_next(dir));) {
+        for (const struct dirent *entry; dir && (entry = folder_next(dir));) {
             AUTO_ARENA struct arena arena = {0};
             struct manifest manifest;
             if (app_id_parse(entry->d_name, &manifest.app) < 0)

@@ -60,17 +60,17 @@ static inline size_t app_member_count(const struct app_logs *app)
 
 /* aggregator.c */
 /* The log directories that do not hang, until the next call. */
-const struct folder_set *aggregator_roots(struct aggregator *aggregator);
+const struct folder_set *aggregator_roots(struct aggregator *self);
 /* After its last upload. Frees it. */
 void app_logs_conclude(struct app_logs *app);
 
 /* queue.c */
-void uploads_start(struct aggregator *aggregator);
+void uploads_start(struct aggregator *self);
 /* Queues the application after the delay, unless it is queued or has a child already. */
 void uploads_add(struct app_logs *app, int64_t delay_ms);
 
 /* reports.c */
 /* Replaces an earlier report that has not been heard. */
-void report_set(struct aggregator *aggregator, struct app_id app, Pb__LogAggregationStatus status,
+void report_set(struct aggregator *self, struct app_id app, Pb__LogAggregationStatus status,
                 const char *text);
-void reports_fini(struct aggregator *aggregator);
+void reports_fini(struct aggregator *self);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/clock.h"
+#include "nm/disk/files.h"
 
 enum { ROOT_MODE = 01777, PARENT_MODE = 0755, FOLDER_MODE = 0770, FILE_MODE = 0640 };
 
@@ -18,9 +19,9 @@ static bool is_local(const struct nm_settings *settings)
 static int make_root(const struct nm_settings *settings, struct remote *fs, const char *path,
                      struct error *err)
 {
-    AUTO_FREE char *parent = strndup(path, (size_t)MAX(strrchr(path, '/') - path, 1));
-    if (!parent)
-        return error_sys(err, -ENOMEM, "make %s", path);
+    char parent[PATH_MAX];
+    if (path_format(parent, "%.*s", (int)MAX(strrchr(path, '/') - path, 1), path) < 0)
+        return error_sys(err, -ENAMETOOLONG, "make %s", path);
     int rc = remote_mkdirs(fs, parent, PARENT_MODE, err) ?: remote_mkdirs(fs, path, ROOT_MODE, err);
     if (rc < 0)
         return rc;

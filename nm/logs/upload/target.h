@@ -20,12 +20,12 @@ struct target {
 int target_make_root(const struct nm_settings *settings, struct error *err);
 
 /* These take a target that is zeroed but for its first three fields. Without a root they give -ENOENT. */
-int target_make_folder(struct target *target, struct error *err);
-int target_begin(struct target *target, struct error *err);
+int target_make_folder(struct target *self, struct error *err);
+int target_begin(struct target *self, struct error *err);
 
 /* Zero means that the file is stored whole, under a name that readers heed. */
-int target_commit(struct target *target, struct error *err);
+int target_commit(struct target *self, struct error *err);
 /* Removes this node's oldest files beyond the number that is kept. */
-int target_prune(struct target *target, struct error *err);
+int target_prune(struct target *self, struct error *err);
 /* Also removes a file that was not committed. */
-void target_fini(struct target *target);
+void target_fini(struct target *self);

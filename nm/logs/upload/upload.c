@@ -175,7 +175,6 @@ static int run_for_app(struct upload *self, struct cursor *plan, struct error *e
 {
     bool is_sound = manifest_decode(plan, &self->manifest);
     ProtobufCBinaryData members = cursor_delimited(plan);
-    self->member_count = members.len / sizeof(*self->members);
     size_t root_count = self->settings->log_dirs.count;
     self->roots.paths = ARENA_ARRAY(&self->arena, const char *, root_count);
     while (self->roots.paths && self->roots.count < root_count && cursor_left(plan) > 0)
@@ -183,6 +182,7 @@ static int run_for_app(struct upload *self, struct cursor *plan, struct error *e
     if (!is_sound || plan->failed)
         return error_set(err, -EINVAL, "the plan of the upload is malformed");
     self->members = members.len > 0 ? arena_copy(&self->arena, members.data, members.len) : NULL;
+    self->member_count = self->members ? members.len / sizeof(*self->members) : 0;
     if (self->arena.failed)
         return error_sys(err, -ENOMEM, "prepare");
     if (self->task == UPLOAD_PREPARE)
