@@ -98,7 +98,9 @@ def test_profile_shows_stages_slow_decisions_waits_and_a_flame_graph(rm, start_c
     times = [step["ns"] for step in report["slowest"]]
     assert len(times) == 10
     assert times == sorted(times, reverse=True)
-    named = {(step["application"], step["queue"]) for step in report["slowest"] if step["event"] == "allocate"}
+    named = {
+        (step["application"], step["queue"]) for step in report["slowest"] if step["event"] == "allocate"
+    }
     assert named == {(f"application_{master.app.cluster_timestamp}_{master.app.id:04}", "root.default")}
     waits = {wait["thread"]: wait["wait_ns"]["count"] for wait in report["cpu_waits"]}
     assert waits["heddle-rm-io"] > 0

@@ -260,7 +260,7 @@ Pb__ApplicationReport **report_apps(const struct core *core, struct call *call, 
             reports[(*count)++] = report_app(core, call, app);
     }
     /* A part that lacks a fact is made again. */
-    if (call->has_more && call->facts.need == NEED_NOTHING) {
+    if (app && call->has_more && call->facts.need == NEED_NOTHING) {
         mark->app = app->id;
         mark->app_serial = app->serial;
         mark->listed += (int64_t)*count;
