@@ -183,7 +183,7 @@ int scheduler_configure(struct scheduler *s, const struct queue_tree *tree)
     return rc;
 }
 
-struct queue_view scheduler_queue_view(const struct scheduler *s UNUSED, const struct sched_queue *queue)
+struct queue_view scheduler_queue_view(const struct sched_queue *queue)
 {
     return (struct queue_view){queue->spec, seats_standing(queue->seats), queue->app_count,
                                queue->admitted_count};

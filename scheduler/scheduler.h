@@ -128,7 +128,7 @@ struct queue_view {
     int32_t admitted_apps;    /* Those that no limit on running applications or on AMs holds back. */
 };
 
-struct queue_view scheduler_queue_view(const struct scheduler *s, const struct sched_queue *queue);
+struct queue_view scheduler_queue_view(const struct sched_queue *queue);
 
 /* A queue in one partition. */
 struct share_view {

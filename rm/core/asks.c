@@ -133,7 +133,7 @@ bool ask_from_wire(const struct core *core, struct call *call, const struct app 
         .relax_locality = wire->relax_locality,
     };
     /* A cancellation must work even if the one node that was large enough has gone, or the label. */
-    const struct queue_spec *queue = queue_spec_of(core, app->run->queue);
+    const struct queue_spec *queue = queue_spec_of(app->run->queue);
     const char *label = wire->node_label_expression ? wire->node_label_expression : app->label;
     if (is_any && !partition_from_wire(core, call, queue, label, &ask->partition)) {
         if (ask->count > 0)

@@ -99,7 +99,7 @@ static void describe_cluster(const struct core *core, struct call *call, const s
     static const Pb__SchedulerResourceTypes scheduled[] = {PB__SCHEDULER_RESOURCE_TYPES__MEMORY,
                                                            PB__SCHEDULER_RESOURCE_TYPES__CPU};
     reply->maximumcapability =
-        part_resource(core, call->arena, allocation_ceiling(core, queue_spec_of(core, app->run->queue)));
+        part_resource(core, call->arena, allocation_ceiling(core, queue_spec_of(app->run->queue)));
     reply->queue = arena_strdup(call->arena, app->queue);
     reply->scheduler_resource_types = (Pb__SchedulerResourceTypes *)scheduled;
     reply->n_scheduler_resource_types = core->rules.tree->memory_only ? 1 : ARRAY_LEN(scheduled);

@@ -14,9 +14,9 @@ struct queue_use {
     char path[];
 };
 
-const struct queue_spec *queue_spec_of(const struct core *core, const struct sched_queue *queue)
+const struct queue_spec *queue_spec_of(const struct sched_queue *queue)
 {
-    return scheduler_queue_view(core->scheduler, queue).spec;
+    return scheduler_queue_view(queue).spec;
 }
 
 struct sched_partition *partition_default(const struct core *core)
@@ -35,7 +35,7 @@ static bool has_apps(void *context, const char *path)
 {
     const struct core *core = context;
     const struct sched_queue *queue = scheduler_queue_find(core->scheduler, path);
-    return queue && scheduler_queue_view(core->scheduler, queue).apps > 0;
+    return queue && scheduler_queue_view(queue).apps > 0;
 }
 
 /* ---- Dynamic queues ---- */
@@ -112,7 +112,7 @@ static void note_use(struct core *core, const char *path)
 
 void queue_settle(struct core *core, struct sched_queue *queue, bool is_new, bool was_accepted)
 {
-    const struct queue_spec *spec = queue_spec_of(core, queue);
+    const struct queue_spec *spec = queue_spec_of(queue);
     if (was_accepted && is_new)
         log_info("Queue %s is created", spec->path);
     if (was_accepted && spec->is_dynamic) {
@@ -183,7 +183,7 @@ bool queue_has_place(struct core *core, struct call *call, struct sched_queue *q
                      bool is_new_app)
 {
     const struct queue_tree *tree = core->rules.tree;
-    struct queue_view view = scheduler_queue_view(core->scheduler, queue);
+    struct queue_view view = scheduler_queue_view(queue);
     const struct queue_spec *stopped = view.spec;
     while (stopped->parent && stopped->parent->is_stopped)
         stopped = stopped->parent;
@@ -198,7 +198,7 @@ bool queue_has_place(struct core *core, struct call *call, struct sched_queue *q
     struct resource capacity = scheduler_partition_view(partition).capacity;
     struct app_limits limits = queue_app_limits(tree, view.spec, &guarantee, &capacity);
     const struct sched_queue *root = scheduler_queue_find(core->scheduler, tree->queues[0]->path);
-    int64_t others = scheduler_queue_view(core->scheduler, root).apps - !is_new_app;
+    int64_t others = scheduler_queue_view(root).apps - !is_new_app;
     return is_below(call, tree, view.spec, LIMIT_CLUSTER_APPS, NULL, others, limits.cluster) &&
            is_below(call, tree, view.spec, LIMIT_QUEUE_APPS, NULL, view.apps, limits.queue) &&
            is_below(call, tree, view.spec, LIMIT_QUEUE_APPS, user, scheduler_user_apps(queue, user),

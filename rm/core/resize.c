@@ -218,7 +218,7 @@ static void on_unconfirmed(struct core *core, struct timer *timer)
 static bool read_target(const struct core *core, struct arena *arena, const struct resize *resize,
                         const Pb__UpdateContainerRequest *request, struct resource *target)
 {
-    const struct queue_spec *queue = queue_spec_of(core, container_app(resize->container)->run->queue);
+    const struct queue_spec *queue = queue_spec_of(container_app(resize->container)->run->queue);
     struct call trial = {.arena = arena}; /* A bad size fails this request only. */
     if (!size_from_wire(core, &trial, queue, request->capability, target))
         return false;

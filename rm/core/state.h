@@ -363,7 +363,7 @@ void groups_forget(struct core *core);
 int app_acls_read(struct app *app, const Pb__ContainerLaunchContext *launch);
 
 /* queues.c */
-const struct queue_spec *queue_spec_of(const struct core *core, const struct sched_queue *queue);
+const struct queue_spec *queue_spec_of(const struct sched_queue *queue);
 bool queue_is_within(const struct queue_spec *queue, const struct queue_spec *ancestor);
 struct sched_partition *partition_default(const struct core *core);
 /* The leaf for a submission, created if need be. Follow it with queue_settle. These two fail the call. */

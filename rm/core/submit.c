@@ -94,7 +94,7 @@ static bool check_am(const struct core *core, struct call *call,
                          any_count);
     if (!label || !*label)
         label = *core->settings.am_label ? core->settings.am_label : context->node_label_expression;
-    const struct queue_spec *queue = queue_spec_of(core, terms->queue);
+    const struct queue_spec *queue = queue_spec_of(terms->queue);
     return partition_from_wire(core, call, queue, label, &terms->am_partition) &&
            size_from_wire(core, call, queue, wire, &terms->am_size);
 }
@@ -116,7 +116,7 @@ static bool read_lifetime(struct call *call, const Pb__ApplicationSubmissionCont
 static bool find_terms(struct core *core, struct call *call, const struct identity *who,
                        const Pb__ApplicationSubmissionContext *context, struct terms *terms)
 {
-    const struct queue_spec *queue = queue_spec_of(core, terms->queue);
+    const struct queue_spec *queue = queue_spec_of(terms->queue);
     const char *label = context->node_label_expression;
     struct error err;
     if (queue_app_priority(core->rules.tree, queue, who,
@@ -176,7 +176,7 @@ static struct app *app_new(struct core *core, const struct call *call,
     app->is_unmanaged = context->unmanaged_am;
     app->priority = terms->priority;
     app->user = strdup(call->user);
-    app->queue = strdup(queue_spec_of(core, terms->queue)->path);
+    app->queue = strdup(queue_spec_of(terms->queue)->path);
     app->run = calloc(1, sizeof(*app->run));
     if (app->user && app->queue && app->run && copy_names(app, context) &&
         fill_run(core, app->run, context) && copy_label(&app->label, terms->partition) &&

@@ -32,7 +32,7 @@ static struct entry *entry_add(struct core *core, const char *path)
 
 void tally_app(struct core *core, const struct app *app)
 {
-    for (const struct queue_spec *spec = queue_spec_of(core, app->run->queue); spec; spec = spec->parent) {
+    for (const struct queue_spec *spec = queue_spec_of(app->run->queue); spec; spec = spec->parent) {
         struct entry *entry = entry_find(core, spec->path);
         if (!entry && !(entry = entry_add(core, spec->path)))
             continue;

@@ -240,8 +240,7 @@ static void check_all_is_given_back(void)
         rm_kill(app_id_from_wire(all->applications[i]->applicationid));
     rm_advance(20000);
     static const struct resource nothing;
-    struct queue_view view =
-        scheduler_queue_view(rm.core->scheduler, scheduler_queue_find(rm.core->scheduler, "root"));
+    struct queue_view view = scheduler_queue_view(scheduler_queue_find(rm.core->scheduler, "root"));
     const struct standing *root = &view.standing;
     assert_memory_equal(&root->allocated, &nothing, sizeof(nothing));
     assert_memory_equal(&root->pending, &nothing, sizeof(nothing));

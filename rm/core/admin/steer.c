@@ -25,10 +25,10 @@ static bool fits_fair_limits(struct core *core, struct call *call, const struct 
 {
     const struct queue_tree *tree = core->rules.tree;
     struct app_view view = scheduler_app_view(app->run->sched);
-    for (const struct queue_spec *spec = target; !queue_is_within(queue_spec_of(core, app->run->queue), spec);
+    for (const struct queue_spec *spec = target; !queue_is_within(queue_spec_of(app->run->queue), spec);
          spec = spec->parent) {
         struct sched_queue *queue = scheduler_queue_find(core->scheduler, spec->path);
-        struct queue_view there = scheduler_queue_view(core->scheduler, queue);
+        struct queue_view there = scheduler_queue_view(queue);
         if (view.is_admitted && spec->max_running_apps != NO_LIMIT &&
             there.admitted_apps >= spec->max_running_apps)
             return call_fail(call, EXCEPTION_YARN,
@@ -65,7 +65,7 @@ static bool may_move(struct core *core, struct call *call, const struct app *app
                      struct sched_queue *queue)
 {
     const struct queue_tree *tree = core->rules.tree;
-    const struct queue_spec *target = queue_spec_of(core, queue);
+    const struct queue_spec *target = queue_spec_of(queue);
     if (target->is_parent)
         return call_fail(call, EXCEPTION_YARN, "%s is not a leaf queue", target->path);
     if (!queue_may_submit(tree, target, who) && !queue_may_administer(tree, target, who))
@@ -119,7 +119,7 @@ void on_update_priority(struct core *core, struct call *call, const void *reques
         return;
     if (app->finish_ms == 0) {
         int32_t priority;
-        if (queue_app_priority(core->rules.tree, queue_spec_of(core, app->run->queue), &who,
+        if (queue_app_priority(core->rules.tree, queue_spec_of(app->run->queue), &who,
                                &in->applicationpriority->priority, &priority, &err) < 0) {
             call_fail(call, EXCEPTION_ACCESS_CONTROL, "%s", err.text);
             return;
@@ -163,7 +163,7 @@ void on_update_timeouts(struct core *core, struct call *call, const void *reques
         return;
     }
     int64_t asked_s = MAX((end_ms - app->start_ms + 999) / 1000, 1);
-    int64_t allowed_s = queue_app_lifetime_s(queue_spec_of(core, app->run->queue), asked_s);
+    int64_t allowed_s = queue_app_lifetime_s(queue_spec_of(app->run->queue), asked_s);
     app_end_at(core, app, allowed_s > 0 && allowed_s < asked_s ? app->start_ms + allowed_s * 1000 : end_ms);
 
     Pb__ApplicationUpdateTimeoutMap entry = PB__APPLICATION_UPDATE_TIMEOUT_MAP__INIT;

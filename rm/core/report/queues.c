@@ -53,8 +53,7 @@ static Pb__QueueStatistics *report_statistics(const struct survey *survey, const
     const struct core *core = survey->core;
     const struct standing *standing = &view->standing;
     struct resource available = scheduler_cluster_view(core->scheduler).capacity, allowed = *maximum;
-    struct queue_view root =
-        scheduler_queue_view(core->scheduler, queue_of(core, core->rules.tree->queues[0]));
+    struct queue_view root = scheduler_queue_view(queue_of(core, core->rules.tree->queues[0]));
     resource_add(&available, &root.standing.allocated, -1);
     resource_add(&allowed, &standing->allocated, -1);
     resource_lower_to(&available, &allowed);
@@ -182,7 +181,7 @@ static Pb__QueueInfo *report_queue(const struct survey *survey, const struct que
     const struct queue_tree *tree = core->rules.tree;
     struct arena *arena = survey->arena;
     struct sched_queue *queue = queue_of(core, spec);
-    struct queue_view view = scheduler_queue_view(core->scheduler, queue);
+    struct queue_view view = scheduler_queue_view(queue);
     struct share_view share = scheduler_share_view(core->scheduler, queue, partition_default(core));
     Pb__QueueInfo info = PB__QUEUE_INFO__INIT;
     info.queuename = arena_strdup(arena, spec->name);
@@ -226,7 +225,7 @@ static Pb__QueueInfo *report_subject(const struct core *core, struct arena *aren
 
 static bool is_seen_in(const struct core *core, struct call *call, const struct app *app, const void *spec)
 {
-    return app->run && queue_is_within(queue_spec_of(core, app->run->queue), spec) &&
+    return app->run && queue_is_within(queue_spec_of(app->run->queue), spec) &&
            caller_may(core, call, app, APP_VIEW);
 }
 
@@ -302,7 +301,7 @@ static void add_shares(const struct core *core, struct arena *arena, struct sche
     for (const struct sched_partition *partition = partition_default(core); partition;
          partition = scheduler_partition_next(core->scheduler, partition)) {
         struct cluster_view nodes = scheduler_partition_view(partition);
-        if (!queue_may_use_label(queue_spec_of(core, queue), nodes.label))
+        if (!queue_may_use_label(queue_spec_of(queue), nodes.label))
             continue;
         struct share_view share = scheduler_share_view(core->scheduler, queue, partition);
         resource_lower_to(&share.maximum, &nodes.capacity);
@@ -330,7 +329,7 @@ void on_list_queues(struct core *core, struct call *call, const void *request UN
         return;
     for (const struct queue_spec *spec = tree->queues[0]; spec; spec = queue_after(spec)) {
         struct sched_queue *queue = queue_of(core, spec);
-        struct queue_view view = scheduler_queue_view(core->scheduler, queue);
+        struct queue_view view = scheduler_queue_view(queue);
         Pb__QueueUsage usage = PB__QUEUE_USAGE__INIT;
         usage.path = arena_strdup(arena, spec->path);
         usage.policy = orderings[spec->ordering];

@@ -67,8 +67,7 @@ static void explain(const struct core *core, const struct app *app, struct expla
     if (wait->reason == WAIT_NONE)
         return;
     if (reasons[wait->reason].limit != NO_KEY)
-        e->key = queue_limit_key(core->rules.tree,
-                                 wait->queue ? wait->queue : queue_spec_of(core, app->run->queue),
+        e->key = queue_limit_key(core->rules.tree, wait->queue ? wait->queue : queue_spec_of(app->run->queue),
                                  (enum queue_limit)reasons[wait->reason].limit, wait->label, app->user);
     for (int i = 0; i < core->settings.types.count; i++)
         add_nodes(e, wait->nodes.short_of[i], "short_of_", "short of ", core->settings.types.type[i].name);
