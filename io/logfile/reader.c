@@ -249,7 +249,7 @@ static bool is_wanted(const struct walk *self, struct entry entry)
 
 static void read_entry(struct walk *self, struct entry *entry)
 {
-    struct container_id found;
+    struct container_id found = {0};
     while (is_sound(self) && !(record_open(self, &found) && container_id_equal(found, entry->container)))
         value_skip_rest(self);
     while (cursor_left(&entry->pieces) > 0 && is_sound(self))
@@ -261,7 +261,7 @@ static void read_entry(struct walk *self, struct entry *entry)
 /* The block is fetched only as far as the last record that is wanted. */
 static void read_indexed_block(struct walk *self, int64_t block)
 {
-    for (struct entry entry; take_entry(self, &self->index, block, &entry);) {
+    for (struct entry entry = {0}; take_entry(self, &self->index, block, &entry);) {
         if (is_wanted(self, entry))
             read_entry(self, &entry);
         if (is_sound(self))

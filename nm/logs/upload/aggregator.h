@@ -21,7 +21,7 @@ int aggregator_add_container(struct aggregator *self, const Pb__ContainerTokenId
                              const Pb__ContainerLaunchContext *context);
 void aggregator_end_container(struct aggregator *self, struct container_id id, int32_t exit_status);
 /* The aggregator then sees to the application's local logs. */
-void aggregator_finish_app(struct aggregator *self, struct app_id app);
+void aggregator_finish_app(struct aggregator *self, struct app_id id);
 /* Whether the application's local logs must stay: their last upload is still to succeed, or none are ever
  * deleted. */
 bool aggregator_keeps(const struct aggregator *self, struct app_id app);
