@@ -104,7 +104,7 @@ static int read_queues(struct options *options, struct app_group *group, const c
     int rc = config_set(options->config, key, names, flag, err);
     if (rc == 0)
         rc = config_list(options->config, key, "", &group->queues, err);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     while (group->queues[group->queue_count])
         group->queue_count++;
