@@ -21,7 +21,7 @@ def test_every_listed_command_has_help_with_an_example():
     listed = re.findall(r"^  (\w+) {2,}", heddle("--help").stdout, re.MULTILINE)
     assert set(listed) >= set(COMMANDS)
     for command in listed:
-        assert f"Examples:\n  heddle {command}" in heddle(command, "--help").stdout
+        assert re.search(rf"Examples:\n  (sudo )?heddle {command}", heddle(command, "--help").stdout)
     assert heddle("help", "run").stdout == heddle("run", "-h").stdout
     assert re.fullmatch(r"heddle \d+\.\d+\.\d+\n", heddle("--version").stdout)
 
