@@ -8,7 +8,7 @@ enum {
     REQUEST_PARTS = 20,
     TOTAL_PARTS = 10,
     TOTAL_LEAST = 2,
-    HOLDERS_MAX = 64, /* Each release looks at every holder. */
+    HOLDERS_MAX = 12, /* Each release looks at every holder. */
     CANDIDATES_MAX = 64,
     /* The held node may be one whose containers run for days, so a request that waits gets more of them. */
     ONE_MORE_AFTER_MS = 10 * 1000,
