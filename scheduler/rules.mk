@@ -17,5 +17,5 @@ $(BUILD)/bin/heddle-scale-mixed: $(addprefix $(BUILD)/obj/perf/scale/mixed/,main
 	$(Q)$(LINK)
 
 .PHONY: bench-scale-mixed
-bench-scale-mixed: $(BUILD)/bin/heddle-scale-mixed ## Measure the scheduler alone under a mixed load (a minute)
+bench-scale-mixed: $(BUILD)/bin/heddle-scale-mixed ## Measure the scheduler alone under a mixed load (2 minutes)
 	@$<

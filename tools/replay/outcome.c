@@ -93,9 +93,11 @@ static double fairness_of(struct portion *portions, size_t count)
 
 static bool sample_fairness(struct outcome *outcome, double weight_ms)
 {
-    AUTO_FREE struct portion *portions = calloc(outcome->users.count, sizeof(*portions));
+    struct portion *portions = calloc(outcome->users.count, sizeof(*portions));
+    if (!portions)
+        return false;
     size_t count = 0;
-    for (const struct tenant *user = outcome->users.first; portions && user; user = user->next) {
+    for (const struct tenant *user = outcome->users.first; user; user = user->next) {
         struct resource demand = user->held;
         resource_add(&demand, &user->wanted, 1);
         if (demand.amount[RESOURCE_MEMORY] > 0)
@@ -106,7 +108,8 @@ static bool sample_fairness(struct outcome *outcome, double weight_ms)
         outcome->fairness_ms += fairness_of(portions, count) * weight_ms;
         outcome->contended_ms += weight_ms;
     }
-    return portions != NULL;
+    free(portions);
+    return true;
 }
 
 bool outcome_pass_time(struct outcome *outcome, int64_t now_ms)
