@@ -210,7 +210,8 @@ def test_a_fetch_that_hangs_holds_up_neither_launches_nor_other_fetches(hang):
 
 def test_a_disk_that_hangs_is_left_out_and_holds_up_nothing(hang):
     settings = {"heddle.nodemanager.disk-check-timeout-ms": 1000, **shuffle.SETTINGS}
-    with with_own_mounts(settings, disks=2) as node:
+    # It is shut down while the check still hangs, and the leak checker would wait for that thread.
+    with with_own_mounts(settings, disks=2, env={"ASAN_OPTIONS": "detect_leaks=0"}) as node:
         early = shuffle.start_job(node, 2)
         shuffle.write_output(early.app_dir, "m", [b"x"])
         assert early.fetch("m").status == 200
