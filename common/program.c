@@ -43,13 +43,15 @@ static int spawn_with_shell(const char *const *argv, int output_fd, pid_t *pid)
     size_t count = 0;
     while (argv[count])
         count++;
-    AUTO_FREE const char **longer = calloc(count + 3, sizeof(*longer));
+    const char **longer = calloc(count + 3, sizeof(*longer));
     if (!longer)
         return -ENOMEM;
     longer[0] = "/bin/sh";
     longer[1] = "--";
     memcpy(longer + 2, argv, count * sizeof(*argv));
-    return spawn(longer, output_fd, pid);
+    int rc = spawn(longer, output_fd, pid);
+    free(longer);
+    return rc;
 }
 
 /* Leaves it unreaped, so that its id still names its process group. */

@@ -96,7 +96,7 @@ static int read_script(struct config *config, const char *name, struct arena *ar
         rc = read_own_time(config, interval_key, &script->interval_ms, err);
     if (rc == 0)
         rc = read_own_time(config, timeout_key, &script->timeout_ms, err);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     if (!path && strcmp(name, "script") != 0)
         log_warn("The health script \"%s\" is not run, because %s is not set", name, path_key);
@@ -128,7 +128,7 @@ int health_settings_read(struct config *config, struct arena *arena, struct heal
         rc = config_int(config, SCRIPTS "timeout-ms", 1200000, 1, INT32_MAX, &usual.timeout_ms, err);
     if (rc == 0)
         rc = config_list(config, SCRIPTS "scripts", "script", &names, err);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     if (!(settings->scripts = ARENA_ARRAY(arena, struct script_settings, count_items(names) + 1)))
         return error_sys(err, -ENOMEM, "read the health scripts");

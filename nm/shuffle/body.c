@@ -182,7 +182,7 @@ int body_continue(struct shuffle_body *body, struct text_span head, struct strea
     struct batch batch = {.room = MIN(head.len + body->left, most)};
     if (batch.room > 0 && !(batch.at = stream_extend(stream, batch.room)))
         return error_sys(err, -ENOMEM, "Cannot answer");
-    if (head.len > 0) {
+    if (batch.at && head.len > 0) {
         batch.at = mempcpy(batch.at, head.at, head.len);
         batch.room -= head.len;
     }

@@ -164,7 +164,7 @@ static void take_segment(struct fetcher *fetcher, const struct map *map, size_t 
 static void *fetch(void *argument)
 {
     struct run *run = argument;
-    AUTO_FREE struct fetcher *fetcher = calloc(1, sizeof(*fetcher));
+    struct fetcher *fetcher = calloc(1, sizeof(*fetcher));
     if (!fetcher || !(fetcher->signer = signer_new()))
         errx(EXIT_FAILURE, "out of memory");
     fetcher->run = run;
@@ -188,6 +188,7 @@ static void *fetch(void *argument)
     }
     cleanup_close(&fetcher->fd);
     signer_free(fetcher->signer);
+    free(fetcher);
     return NULL;
 }
 
