@@ -88,7 +88,7 @@ def test_profile_shows_stages_slow_decisions_waits_and_a_flame_graph(rm, start_c
         stranger.allocate()
         assert len(master.allocate(ask=[ask(3)]).allocated_containers) == 3
         enough_ns, calls = cpu_ns(rm.pid("rm")) + 100_000_000, 1
-        while cpu_ns(rm.pid("rm")) < enough_ns:
+        while calls < 20 or cpu_ns(rm.pid("rm")) < enough_ns:
             master.allocate()
             calls += 1
         profile.send_signal(signal.SIGINT)
