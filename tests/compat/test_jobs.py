@@ -1,11 +1,13 @@
 """Stock MapReduce and distributed shell on Heddle, from and to HDFS. tests/jobs has the longer runs."""
 
+import getpass
 import os
 import signal
 
 import pytest
 
 from tests.support import jobs
+from tests.support.cluster import wait_for
 from tests.support.gate import Gate, find_master
 from tests.support.mixed import HEDDLE, STOCK, MixedCluster
 from tests.support.words import Words
@@ -17,15 +19,22 @@ def two_nodes(site):
         yield running
 
 
+def tasks_in_history(hdfs, app):
+    """How many finished tasks a second master would learn of."""
+    job = app.replace("application", "job")
+    log = hdfs.get(f"/tmp/hadoop-yarn/staging/{getpass.getuser()}/.staging/{job}/{job}_1.jhist")
+    return log.count(b'{"type":"TASK_FINISHED"')
+
+
 def test_wordcount_outlives_a_killed_map_and_a_killed_master(two_nodes, hdfs, history_server):
     words = Words(hdfs, files=3)
     with Gate() as gate:
-        # The second master knows only of the tasks that the first has written to its history.
         settings = {
             **jobs.REDUCERS_LAST,
             "mapreduce.job.reduces": 2,
             **gate.settings,
             "yarn.app.mapreduce.am.history.max-unflushed-events": 0,
+            "mapreduce.jobhistory.jhist.format": "json",
         }
         with jobs.example(
             two_nodes.conf_dir, "wordcount", words.source, words.target, settings=settings
@@ -34,6 +43,7 @@ def test_wordcount_outlives_a_killed_map_and_a_killed_master(two_nodes, hdfs, hi
             assert len({task.node_port for task in maps.values()}) == 2
             os.kill(maps["m_000001_0"].pid, signal.SIGKILL)
             gate.wait_for(job, "r", 2)
+            wait_for(lambda: tasks_in_history(hdfs, job.app) == 3, "the maps to be recorded")
             os.kill(find_master(job).pid, signal.SIGKILL)
             gate.wait_for(job, r"r_\d+_1000", 2)
             gate.open_until_end(job)

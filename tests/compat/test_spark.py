@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import stock
-from tests.support.cluster import app_id, environment
+from tests.support import jobs
+from tests.support.cluster import app_id
 
 JOB = Path(__file__).with_name("spark_job.py")
 ANSWER = {
@@ -15,11 +15,6 @@ ANSWER = {
     "hosts": ["127.0.0.1", "127.0.0.2"],
 }
 
-# Spark would otherwise listen on the machine's outside address.
-LOOPBACK = {
-    "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": "127.0.0.1",
-    "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
-}
 # Two such executors do not fit on one node, and no task starts before both are there.
 ONE_EXECUTOR_ON_EACH_NODE = {
     "spark.executor.memory": "4g",
@@ -28,33 +23,12 @@ ONE_EXECUTOR_ON_EACH_NODE = {
 }
 
 
-def without_upload():
-    return {"spark.yarn.jars": f"local:{stock.spark_home()}/jars/*"}
-
-
 @pytest.fixture
 def spark_submit(shared_cluster, tmp_path):
     def submit(mode, settings, *args):
-        chosen = {**LOOPBACK, "spark.yarn.stagingDir": tmp_path.as_uri(), **settings}
-        flags = [word for key, value in chosen.items() for word in ("--conf", f"{key}={value}")]
-        program = stock.spark_home() / "bin" / "spark-submit"
-        variables = {
-            "HADOOP_CONF_DIR": str(shared_cluster.conf_dir),
-            "SPARK_HOME": str(stock.spark_home()),
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "PYSPARK_PYTHON": "/usr/bin/python3",
-        }
-        return subprocess.run(
-            [program, "--master", "yarn", "--deploy-mode", mode, *flags, JOB, tmp_path / "result", *args],
-            env=environment(variables),
-            cwd=tmp_path,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=600,
-            check=False,
-        )
+        chosen = {"spark.yarn.stagingDir": tmp_path.as_uri(), **settings}
+        with jobs.spark_submit(shared_cluster.conf_dir, mode, chosen, JOB, tmp_path / "result", *args) as job:
+            return subprocess.CompletedProcess(args, job.wait(), job.output)
 
     return submit
 
@@ -78,7 +52,9 @@ def test_client_mode_with_sparks_own_upload_of_its_jars(shared_cluster, spark_su
 
 
 def test_cluster_mode_succeeds_in_its_second_attempt(shared_cluster, spark_submit, tmp_path):
-    submitted = spark_submit("cluster", {**ONE_EXECUTOR_ON_EACH_NODE, **without_upload()}, "fail-once")
+    submitted = spark_submit(
+        "cluster", {**ONE_EXECUTOR_ON_EACH_NODE, **jobs.spark_jars_on_nodes()}, "fail-once"
+    )
     app, containers = check_success(shared_cluster, submitted, tmp_path)
     assert app["attempt"] == 2
     assert [container["am"] for container in containers] == [True, True, False, False]
@@ -95,7 +71,7 @@ def test_cluster_mode_succeeds_in_its_second_attempt(shared_cluster, spark_submi
     ],
 )
 def test_an_impossible_submission_is_refused_without_retries(spark_submit, settings, complaint):
-    submitted = spark_submit("cluster", {**without_upload(), **settings})
+    submitted = spark_submit("cluster", {**jobs.spark_jars_on_nodes(), **settings})
     assert submitted.returncode != 0
     assert complaint in submitted.stdout
     assert "Retrying" not in submitted.stdout
