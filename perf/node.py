@@ -131,8 +131,9 @@ def _measure_jobs(workload: Workload) -> Samples:
 
 def _compare(measure: Measure, samples: Samples) -> dict[str, Any]:
     figures = {kind: report.spread(samples[measure.key][kind]) for kind in KINDS}
-    ratio = figures[STOCK]["median"] / figures[HEDDLE]["median"]
-    met = None if measure.target is None else ratio >= measure.target
+    theirs, ours = (figures[kind]["median"] for kind in KINDS)
+    ratio = theirs / ours if ours else None  # An idle node may not run at all in a short time.
+    met = None if measure.target is None else theirs >= ours * measure.target
     return {"label": measure.label, "figures": figures, "ratio": ratio, "target": measure.target, "met": met}
 
 
@@ -141,7 +142,8 @@ def _table(results: dict[str, Any]) -> str:
     for result in results.values():
         verdict = f"{result['target']}x {'met' if result['met'] else 'MISSED'}" if result["target"] else ""
         cells = (report.cell(result["figures"][kind]) for kind in KINDS)
-        rows.append([result["label"], *cells, f"{report.number(result['ratio'])}x", verdict])
+        ratio = "" if result["ratio"] is None else f"{report.number(result['ratio'])}x"
+        rows.append([result["label"], *cells, ratio, verdict])
     return report.align(rows)
 
 
