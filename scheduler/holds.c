@@ -74,6 +74,9 @@ void hold_check(struct scheduler *s, struct hold *hold)
 void holds_trim(struct scheduler *s, struct request *request)
 {
     int32_t left = request->wanted;
+    /* A request may hold thousands of nodes, and every grant comes here. */
+    if (left >= (int64_t)request->hold_count + request->claimed)
+        return;
     /* Those with preemption under way are served first. */
     for (int with_claims = 1; with_claims >= 0; with_claims--) {
         LIST_EACH(hold, &request->holds, struct hold, in_request) {

@@ -32,10 +32,11 @@ static void watch_steps(struct world *world, struct histogram *steps_ns)
 {
     for (int ms = 0; ms < WATCHED_MS; ms++, world->now_ms++) {
         world_turn_over(world);
-        if (ms % CHANGE_MS == 0) {
-            world_replace_app(world);
+        if (ms % CHANGE_MS == 0)
             world_resize_node(world);
-        }
+        /* The larger the applications, the longer they live. */
+        if (ms % (CHANGE_MS + world->options.nodes / world->options.apps) == 0)
+            world_replace_app(world);
         for (bool has_more = true; has_more;) {
             int64_t start_ns = cpu_ns();
             has_more = world_decide(world);
