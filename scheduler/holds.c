@@ -10,6 +10,7 @@ enum {
     TOTAL_LEAST = 2,
     HOLDERS_MAX = 12, /* Each release looks at every holder. */
     CANDIDATES_MAX = 64,
+    NEW_HOLDS_MAX = 32, /* In one decision, which thousands would stall. */
     /* The held node may be one whose containers run for days, so a request that waits gets more of them. */
     ONE_MORE_AFTER_MS = 10 * 1000,
     /* Its containers may be waiting for the very room that is held. So a hold on which nothing ends is given
@@ -27,6 +28,7 @@ struct hold *hold_add(struct scheduler *s, struct request *request, struct sched
     if (request->hold_count++ == 0)
         request->holding_since_ms = s->now_ms;
     node->partition->hold_count++;
+    s->new_holds++;
     list_append(&request->holds, &hold->in_request);
     list_append(&s->holds, &hold->in_all);
     node->hold = hold;
@@ -156,8 +158,8 @@ static bool may_hold_more(const struct scheduler *s, const struct request *reque
         allowed = 0;
     if (request->hold_count > 0 || is_small)
         allowed += (s->now_ms - request->holding_since_ms) / ONE_MORE_AFTER_MS;
-    return request->hold_count < allowed && request->claimed < request->wanted &&
-           s->now_ms >= request->no_holds_until_ms &&
+    return s->new_holds < NEW_HOLDS_MAX && request->hold_count < allowed &&
+           request->claimed < request->wanted && s->now_ms >= request->no_holds_until_ms &&
            partition->hold_count < MAX(partition->node_count / TOTAL_PARTS, TOTAL_LEAST);
 }
 
