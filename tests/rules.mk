@@ -5,6 +5,8 @@ LINT_PACKAGES := clang-format clang-tidy shellcheck git
 
 VENV := $(HEDDLE_CACHE)/venv
 PYTEST = HEDDLE_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/python -B -m pytest $(PYTEST_FLAGS)
+# The end-to-end tests mostly wait, so several files run at once.
+SIDE_BY_SIDE := --numprocesses 3 --dist loadfile
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c tests/sim/*_test.c))
 TEST_SUPPORT := $(call objects,tests/support)
@@ -60,10 +62,10 @@ test-unit: $(UNIT_TESTS) ## Run the unit tests and simulations
 THREADED_TESTS := $(filter $(BUILD)/tests/unit/io_% %/rm_threads_test,$(UNIT_TESTS))
 test-threads: $(THREADED_TESTS) all test-tools
 	@set -e; for test in $(THREADED_TESTS); do echo "$$test"; $$test; done
-	$(PYTEST) tests/e2e/test_rm_*.py tests/e2e/test_node_shuffle.py tests/e2e/test_node_health.py
+	$(PYTEST) $(SIDE_BY_SIDE) tests/e2e/test_rm_*.py tests/e2e/test_node_shuffle.py tests/e2e/test_node_health.py
 
 test-e2e: all test-tools ## Run the real binaries, with real cgroups and BPF when run as root
-	$(PYTEST) tests/e2e
+	$(PYTEST) $(SIDE_BY_SIDE) tests/e2e
 
 test-compat: all stock $(BUILD)/tests/unit/io_remote_test ## Run stock Spark and Hadoop against Heddle
 	$(PYTEST) tests/compat

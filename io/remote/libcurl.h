@@ -11,8 +11,17 @@
     X(easy_cleanup)                                                                                          \
     X(easy_getinfo)                                                                                          \
     X(easy_init)                                                                                             \
-    X(easy_pause) X(easy_setopt) X(easy_strerror) X(global_init) X(multi_add_handle) X(multi_cleanup)        \
-        X(multi_info_read) X(multi_init) X(multi_perform) X(multi_poll) X(multi_remove_handle)
+    X(easy_pause)                                                                                            \
+    X(easy_setopt)                                                                                           \
+    X(easy_strerror)                                                                                         \
+    X(global_init)                                                                                           \
+    X(multi_add_handle)                                                                                      \
+    X(multi_cleanup)                                                                                         \
+    X(multi_info_read)                                                                                       \
+    X(multi_init)                                                                                            \
+    X(multi_perform)                                                                                         \
+    X(multi_poll)                                                                                            \
+    X(multi_remove_handle)
 
 struct libcurl {
 #define DECLARE(name) __typeof__(curl_##name) *(name);
