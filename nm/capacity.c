@@ -31,8 +31,8 @@ static int64_t count_cores(void)
 
 static int read_budget(struct config *config, struct cpu_budget *cpu, struct error *err)
 {
-    bool counts_threads;
-    int64_t percent;
+    bool counts_threads = false;
+    int64_t percent = 100;
     int rc = config_bool(config, NM "resource.count-logical-processors-as-cores", false, &counts_threads, err)
                  ?: config_int(config, NM "resource.percentage-physical-cpu-limit", 100, 1, INT32_MAX,
                                &percent, err);
@@ -45,7 +45,7 @@ static int read_budget(struct config *config, struct cpu_budget *cpu, struct err
 
 static int read_memory(struct config *config, bool detects, int64_t *memory_mb, struct error *err)
 {
-    int64_t reserved_mb;
+    int64_t reserved_mb = -1;
     int rc = config_int(config, NM "resource.memory-mb", -1, -1, RESOURCE_AMOUNT_MAX, memory_mb, err)
                  ?: config_int(config, RESERVED_KEY, -1, -1, INT32_MAX, &reserved_mb, err);
     if (rc < 0 || *memory_mb >= 0)
@@ -63,7 +63,7 @@ static int read_memory(struct config *config, bool detects, int64_t *memory_mb, 
 static int read_vcores(struct config *config, bool detects, struct cpu_budget cpu, int64_t *vcores,
                        struct error *err)
 {
-    double per_core;
+    double per_core = 1;
     int rc =
         config_int(config, NM "resource.cpu-vcores", -1, -1, INT32_MAX, vcores, err)
             ?: config_double(config, NM "resource.pcores-vcores-multiplier", 1, 1e-6, 1e6, &per_core, err);
@@ -75,7 +75,7 @@ static int read_vcores(struct config *config, bool detects, struct cpu_budget cp
 int capacity_read(struct config *config, const struct resource_types *types, struct resource *capacity,
                   struct cpu_budget *cpu, struct error *err)
 {
-    bool detects;
+    bool detects = false;
     int rc = config_bool(config, NM "resource.detect-hardware-capabilities", false, &detects, err)
                  ?: read_budget(config, cpu, err);
     if (rc == 0)

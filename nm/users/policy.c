@@ -104,7 +104,7 @@ int user_policy_owner(const struct user_policy *policy, uid_t uid, struct arena 
 
 static int read_group(struct config *config, const struct account *node, gid_t *group, struct error *err)
 {
-    const char *name;
+    const char *name = NULL;
     int rc = config_string(config, GROUP_KEY, NULL, &name, err);
     if (rc < 0 || !name)
         return rc;
@@ -159,8 +159,8 @@ static int read_file(const char *conf_dir, const struct account *node, struct ar
 
 static int read_shared_user(struct config *config, struct user_policy *policy, struct error *err)
 {
-    bool is_limited;
-    const char *name;
+    bool is_limited = true;
+    const char *name = NULL;
     int rc = config_bool(config, LINUX "nonsecure-mode.limit-users", true, &is_limited, err)
                  ?: config_string(config, SHARED_USER_KEY, "nobody", &name, err);
     if (rc < 0 || !is_limited)

@@ -13,7 +13,8 @@ from google.protobuf.descriptor_pb2 import (
 from tests.support import stock
 
 ROOT = Path(__file__).resolve().parents[2]
-SCHEMAS = sorted(path.name for path in (ROOT / "proto").glob("*.proto") if path.stem != "heddle")
+OUR_OWN = ("heddle", "downloads")
+SCHEMAS = sorted(path.name for path in (ROOT / "proto").glob("*.proto") if path.stem not in OUR_OWN)
 
 FIRST_HEDDLE_FIELD = 1000
 HEDDLE_TYPES = {"ContainerUsage", "NodeFeatures", "UsageSource"}
