@@ -45,6 +45,10 @@ _STOCK_SETTINGS: stock.Settings = {
     # to the brim, and an ask would then wait out their heartbeats.
     f"{CAPACITY}per-node-heartbeat.maximum-offswitch-assignments": 8,
     f"{CAPACITY}maximum-applications": 100000,
+    # On one core the usual 50 handlers for each service would starve the scheduler's only thread.
+    "yarn.resourcemanager.resource-tracker.client.thread-count": 2,
+    "yarn.resourcemanager.scheduler.client.thread-count": 2,
+    "ipc.server.handler.queue.size": 2500,
     # Or it would close some of the connections that fall silent while its heap is measured.
     "ipc.client.idlethreshold": 1000000,
     f"{FAIR}assignmultiple": True,

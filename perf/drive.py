@@ -90,6 +90,8 @@ class _Conductor:
                 return {**phases, "setup": stage}
             if name := stage.get("name", ""):
                 self.seen[name] = {}
+            else:
+                print(f" {stage['stage']}", end="", file=sys.stderr, flush=True)
             self.prepare(stage, name, generator)
             before = self.clocks()
             with contextlib.suppress(BrokenPipeError):
@@ -120,7 +122,7 @@ def _generate(
 @contextlib.contextmanager
 def progress(what: str) -> Iterator[Path]:
     """Says what runs and how long it took, and gives it a temporary directory."""
-    print(f"  {what}", end="", file=sys.stderr, flush=True)
+    print(f"  {what}:", end="", file=sys.stderr, flush=True)
     started = time.monotonic()
     try:
         with tempfile.TemporaryDirectory(prefix="heddle-bench-") as directory:

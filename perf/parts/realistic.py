@@ -25,7 +25,7 @@ Phases = Callable[[Plan, Contender, Shape, str], list[str]]
 
 
 def _run(plan: Plan, contender: Contender, shape: Shape, phases: Phases) -> Json:
-    thinning = min(shape.nodes // 2000 + 1, 5)
+    thinning = min(shape.nodes // 1000 + 1, 10)
     flags = [f"--patience-ms={plan.ms(5000) + 1000}", f"--setup-beat-every={thinning}"]
     if contender.is_stock:
         warm_up_ms = plan.given.get("stock_warm_up_ms", plan.ms(15000))
