@@ -19,7 +19,7 @@ from perf.summary import Json, window_name
 from tests.support import stock
 from tests.support.cluster import BIN
 
-_TIMEOUT_S = 300
+_TIMEOUT_S = 400
 # Stock is pinned when a phase whose name ends so starts, and its live heap is taken in one that is named so.
 SETTLE, COLLECT = "settle", "collect"
 

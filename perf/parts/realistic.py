@@ -140,4 +140,8 @@ def _large_measures(level: str) -> list[Measure]:
 
 
 def large(plan: Plan) -> Result:
+    if not plan.quick:
+        # A heap that grows in steps stops for a full collection at each, which here takes seconds.
+        modes = (dataclasses.replace(it, jvm_flags=(*it.jvm_flags, "-Xms6g")) for it in plan.stock_modes)
+        plan = dataclasses.replace(plan, stock_modes=tuple(modes))
     return _compare(plan, plan.nodes(10000), _large_phases, _large_measures, ["steady", "churn"])
