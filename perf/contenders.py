@@ -19,7 +19,7 @@ COLLECTOR = r"VM Thread"
 
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 20
-_IDLE_TIMEOUT_S = 10
+_IDLE_TIMEOUT_S = 6
 CAPACITY = "yarn.scheduler.capacity."
 FAIR = "yarn.scheduler.fair."
 SCHEDULERS = "org.apache.hadoop.yarn.server.resourcemanager.scheduler."
