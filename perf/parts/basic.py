@@ -74,6 +74,7 @@ def _run(plan: Plan, contender: Contender, workload: Workload, windows: int) -> 
         shape = dataclasses.replace(shape, containers_per_node=shape.containers_per_node - 1)
     flags = [
         f"--patience-ms={_PATIENCE_MS}",
+        f"--setup-beat-every={min(workload.nodes // 500 + 1, 10)}",
         # More asks, polled fast, bring the allocation code to the compiler's attention sooner.
         *phase("warm-up-asks", warm_up_ms // 2, asks=4 * asks, poll=1),
         *phase("warm-up", warm_up_ms // 2, asks=asks),
