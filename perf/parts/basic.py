@@ -146,7 +146,7 @@ def _side_by_side(without: Json, burdened: Json) -> tuple[Table, Target]:
 
 def blocked(plan: Plan) -> Result:
     sizes = {"queues": 40, "blocked_apps": 200} if plan.quick else {"queues": 1000, "blocked_apps": 10000}
-    times = {} if plan.quick else {"stock_warm_up_ms": 16000, "steady_ms": 4000}
+    times = {} if plan.quick else {"stock_warm_up_ms": 20000, "steady_ms": 4000}
     heavy = workload_of(plan, rounds=1, **sizes, **times)
     light = dataclasses.replace(heavy, queues=1, blocked_apps=0, stock_blocked_apps=0)
     without, burdened = (_compare(plan, workload, 3) for workload in (light, heavy))
