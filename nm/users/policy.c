@@ -160,7 +160,7 @@ static int read_file(const char *conf_dir, const struct account *node, struct ar
 static int read_shared_user(struct config *config, struct user_policy *policy, struct error *err)
 {
     bool is_limited = true;
-    const char *name = NULL;
+    const char *name = "";
     int rc = config_bool(config, LINUX "nonsecure-mode.limit-users", true, &is_limited, err)
                  ?: config_string(config, SHARED_USER_KEY, "nobody", &name, err);
     if (rc < 0 || !is_limited)

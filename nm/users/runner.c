@@ -21,7 +21,7 @@ static int give_folder(const struct nm_settings *settings, const char *path, con
 {
     int rc = account_borrow(&settings->account, err) ?: folder_make(path, 0700, err);
     AUTO_CLOSE int fd = rc < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
+    struct stat status = {0};
     if (rc == 0 && (fd < 0 || fstat(fd, &status) < 0))
         rc = error_sys(err, -errno, "open the folder %s", path);
     if (seteuid(0) < 0)

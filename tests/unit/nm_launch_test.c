@@ -98,7 +98,8 @@ static void a_stop_counts_only_if_it_came_first(UNUSED void **state)
 
 static void a_memory_kill_within_the_limit_blames_the_node(UNUSED void **state)
 {
-    struct child_exit exit = {.last.peak_memory_bytes = 100 << 20, .memory_kill = {true, 42, "java"}};
+    struct child_exit exit = {.last.peak_memory_bytes = 100 << 20,
+                              .memory_kill = {.happened = true, .victim_pid = 42, .victim_name = "java"}};
     expect_verdict(exit, true, CONTAINER_EXIT_MEMORY,
                    "100.0 MB of 100 MB physical memory used). The victim was process 42 (java).");
     exit.last.peak_memory_bytes = 10 << 20;

@@ -178,7 +178,7 @@ static int print_summary(const struct comparison *comparison, struct error *err)
         figures[i] = figures_of(comparison->trace, &comparison->outcomes[i]);
     for (size_t row = 0; row < FIGURES; row++) {
         const struct figure *a = &figures[0].each[row], *b = &figures[count - 1].each[row];
-        if (isnan(a->value) && isnan(b->value) && strcmp(a->key, "wait_mean_ms") != 0)
+        if (!a->key || (isnan(a->value) && isnan(b->value) && strcmp(a->key, "wait_mean_ms") != 0))
             continue;
         grid_text(&grid, a->title);
         add_figure(&grid, a);

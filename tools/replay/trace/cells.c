@@ -60,9 +60,9 @@ static int take_cell(struct cells *cells, struct error *err)
 int cells_next(struct cells *cells, struct error *err)
 {
     for (cells->count = 0; cells->count == 0 && *cells->at; cells->next_line++) {
-        int last = cells->separator;
+        int last = (uint8_t)cells->separator;
         cells->line = cells->next_line;
-        for (cells->written_count = 0; last == cells->separator;)
+        for (cells->written_count = 0; last == (uint8_t)cells->separator;)
             last = take_cell(cells, err);
         if (last < 0)
             return last;
