@@ -4,6 +4,7 @@ One ResourceManager serves both levels: it is measured almost empty, filled to 9
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 from perf import drive, report, summary
@@ -43,7 +44,7 @@ def _compare(
     for policy in plan.policies:
         shape = plan.realistic(nodes, 0, fair=policy == "fair")
         runs, failures = drive.in_turn(
-            everyone, plan.rounds, lambda it, shape=shape: _run(plan, it, shape, phases)
+            everyone, plan.rounds, functools.partial(_run, plan, shape=shape, phases=phases)
         )
         data = result.data[policy] = {"shape": dataclasses.asdict(shape), "failures": failures, "runs": runs}
         notes = [f"{policy.title()}:", about(shape, runs[HEDDLE.name][0]), *drive.caveats(runs, failures)]

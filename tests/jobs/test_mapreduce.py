@@ -126,13 +126,14 @@ def test_tasks_run_as_their_user_under_the_linux_container_executor(site, hdfs, 
             gate.open_until_end(job)
             job.succeed()
             assert (job.counters["Shuffled Maps"], job.counters["Launched map tasks"]) == (3, 3)
-            assert jobs.history(history_server, job.app)["job"]["user"] == user.pw_name
+            app = job.app
+            assert jobs.history(history_server, app)["job"]["user"] == user.pw_name
 
         def is_uploaded():
             assert "WARN" not in cluster.log("nm-1").partition("Registered as")[2]
-            return not any((cluster.log_dir(name) / job.app).exists() for name in ("nm-1", "nm-2"))
+            return not any((cluster.log_dir(name) / app).exists() for name in ("nm-1", "nm-2"))
 
         wait_for(is_uploaded, "the local logs to go")
-        logs = stock.yarn(cluster.conf_dir, "logs", "-applicationId", job.app).stdout
+        logs = stock.yarn(cluster.conf_dir, "logs", "-applicationId", app).stdout
         assert len(re.findall(r"^LogType:syslog$", logs, re.MULTILINE)) == 5
     words.check(parts=1)

@@ -50,7 +50,9 @@ class Gate:
         self._folder = tempfile.TemporaryDirectory(prefix="heddle-gate-")
         self._path = Path(self._folder.name)
         self._path.chmod(0o777)
-        pause = f"-XX:+UnlockDiagnosticVMOptions -XX:+PauseAtStartup -XX:PauseAtStartupFile={self._path}/@taskid@"
+        pause = (
+            f"-XX:+UnlockDiagnosticVMOptions -XX:+PauseAtStartup -XX:PauseAtStartupFile={self._path}/@taskid@"
+        )
         self.settings = {f"mapreduce.{kind}.java.opts": f"{QUICK_JVM} {pause}" for kind in ("map", "reduce")}
         self.passed: list[str] = []
 
