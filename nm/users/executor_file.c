@@ -21,6 +21,10 @@ static int load_line(char *line, const char *origin, struct config *config, stru
     char *key = trim(strsep(&line, "="));
     if (!line || !*key)
         return error_set(err, -EINVAL, "%s: expected KEY=VALUE, not \"%s\"", origin, key);
+    if (strpbrk(line, "\"'"))
+        return error_set(err, -EINVAL, "%s: the value of %s may have no quotes", origin, key);
+    for (char *at = key; *at; at++)
+        *at = (char)tolower((uint8_t)*at);
     return config_set(config, key, trim(line), origin, err);
 }
 
@@ -44,6 +48,8 @@ int executor_file_load(const char *conf_dir, struct config *config, struct error
         char *text = line;
         if (number == 1 && strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
             text += strlen(byte_order_mark);
+        if (strchr(trim(text), '\r'))
+            return error_set(err, -EINVAL, "%s:%d: its lines must end with a line feed", path, number);
         text[strcspn(text, "#")] = '\0';
         text = trim(text);
         if (*text == '[')

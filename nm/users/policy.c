@@ -9,6 +9,7 @@
 #include <pwd.h>
 #include <string.h>
 
+#include "common/log.h"
 #include "nm/users/executor_file.h"
 
 #define EXECUTOR_KEY "yarn.nodemanager.container-executor.class"
@@ -153,6 +154,10 @@ static int read_file(const char *conf_dir, const struct account *node, struct ar
     if (rc == 0)
         rc = read_names(file, "allowed.system.users", "", arena, &policy->allowed_system, err);
     policy->min_uid = (uid_t)min_uid;
+    struct config_item item;
+    for (size_t cursor = 0; rc == 0 && config_next(file, &cursor, &item);)
+        if (!item.was_read)
+            log_warn("%s: Heddle does not act on %s", item.origin, item.key);
     config_free(file);
     return rc;
 }

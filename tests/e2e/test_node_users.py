@@ -155,6 +155,10 @@ def test_by_default_everybody_runs_as_nobody():
         ({LINUX + "group": "games"}, "", 0o644, "is not in that group"),
         ({}, "\nmin.user.id=many", 0o644, 'container-executor.cfg:2: min.user.id is "many"'),
         ({}, "banned.users", 0o644, "container-executor.cfg:1: expected KEY=VALUE"),
+        ({}, "# Rules\rbanned.users=nobody\r", 0o644, "must end with a line feed"),
+        ({}, 'banned.users="nobody"', 0o644, "may have no quotes"),
+        ({}, "\ufeffBanned.Users=nobody\r\n", 0o644, "nobody is among banned.users"),
+        ({}, "baned.users=a\nmin.user.id=70000", 0o644, "cfg:1: Heddle does not act on baned.users"),
         ({}, "", 0o666, "writable by nobody else"),
     ],
 )
