@@ -151,7 +151,7 @@ static void fruitless_searches_do_not_starve_later_queues(void **state UNUSED)
     fill(sim, "root.hog", "ann", 1);
     struct sim_app *last = NULL;
     for (int i = 0; i <= HOPELESS; i++) {
-        char queue[16];
+        char queue[32];
         snprintf(queue, sizeof(queue), "root.q%d", i);
         last = sim_app(sim, queue, "bob");
         sim_ask(sim, last, 1, i < HOPELESS ? 3 : 1, 1);
