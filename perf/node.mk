@@ -4,7 +4,7 @@ NODE_BENCH = $(RUN_MODULE) perf.node --json $(BUILD)/$@.json $(NODE_BENCH_FLAGS)
 
 .PHONY: bench-node bench-node-quick
 
-bench-node: all $(FETCH) test-tools ## Measure the NodeManager, its shuffle and whole jobs beside stock's (8 minutes)
+bench-node: all $(FETCH) test-tools ## Measure the NodeManager, its shuffle and whole jobs beside stock's (11 minutes)
 	@tests/compat/fetch.sh release spark
 	@$(NODE_BENCH)
 
